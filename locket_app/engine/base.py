@@ -1,0 +1,113 @@
+"""Loads the frozen base model, in the form that suits this device."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from transformers.utils import logging as transformers_logging
+
+from locket_app.engine.hardware import explain_out_of_memory, require_memory
+from locket_app.engine.source import ModelRef, Progress, fetch_model, no_progress
+from locket_app.engine.weights import convert_for_cpu
+from locket_app.errors import UnavailableError
+from locket_app.messages import Message
+
+Form = Literal["auto", "nf4", "trainable"]
+
+# Peak memory of loading on a CPU, as a multiple of the 16-bit weight files.
+_MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0}
+
+
+@dataclass(frozen=True)
+class Base:
+    ref: ModelRef
+    model: Any
+    tokenizer: Any
+    precision: str
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.model.device)
+
+    @property
+    def device_name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        threads = torch.get_num_threads()
+        return f"CPU, {threads} thread{'s' if threads > 1 else ''}"
+
+    @property
+    def stop_tokens(self) -> frozenset[int]:
+        configured = self.model.generation_config.eos_token_id
+        listed = configured if isinstance(configured, list) else [configured]
+        return frozenset({*listed, self.tokenizer.eos_token_id} - {None})
+
+    def encode_prompt(self, messages: Sequence[Message]) -> list[int]:
+        """Control tokens inside the messages stay plain text, so no one can forge a turn."""
+        tokens: list[int] = self.tokenizer.apply_chat_template(
+            list(messages),
+            add_generation_prompt=True,
+            sanitize_control_tokens=True,
+            enable_thinking=False,
+            return_dict=False,
+        )
+        return tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
+
+
+def load_base(ref: ModelRef, form: Form = "auto", progress: Progress = no_progress) -> Base:
+    """On CUDA every form is bitsandbytes NF4. On a CPU only `nf4` is: see `weights`."""
+    folder = fetch_model(ref, progress)
+    progress("Loading the base model in 4 bits", None)
+    transformers_logging.disable_progress_bar()
+    # On import it suggests an optional CPU kernel, which only the forced `nf4` form would use.
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    if not torch.cuda.is_available():
+        weight_bytes = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+        require_memory(weight_bytes * _MEMORY_FACTOR[form])
+    try:
+        with explain_out_of_memory():
+            tokenizer = AutoTokenizer.from_pretrained(folder)
+            model, precision = _load_model(folder, form)
+    except UnavailableError:
+        raise
+    except Exception as error:
+        raise UnavailableError(
+            f"The base model {ref.name} did not load ({error}). "
+            f"If its files in {folder} are damaged, delete them and start again."
+        ) from error
+    if not tokenizer.chat_template:
+        raise UnavailableError(
+            f"{ref.name} has no chat template. Choose an instruction-tuned model."
+        )
+    return Base(ref, model.eval().requires_grad_(False), tokenizer, precision)
+
+
+def _load_model(folder: Path, form: Form) -> tuple[Any, str]:
+    cuda = torch.cuda.is_available()
+    if cuda or form == "nf4":
+        fast_bfloat16 = not cuda or torch.cuda.is_bf16_supported(including_emulation=False)
+        dtype = torch.bfloat16 if fast_bfloat16 else torch.float16
+        quantization = BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=dtype,
+        )
+        model = AutoModelForCausalLM.from_pretrained(
+            folder,
+            quantization_config=quantization,
+            dtype=dtype,
+            device_map={"": 0 if cuda else "cpu"},
+            use_safetensors=True,
+        )
+        return model, f"bitsandbytes NF4, {str(dtype).removeprefix('torch.')} compute"
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype="auto", use_safetensors=True)
+    convert_for_cpu(model, model.get_output_embeddings(), packed=form == "auto")
+    return model, f"NF4-rounded weights, {'packed as int8' if form == 'auto' else 'in float32'}"

@@ -1,0 +1,56 @@
+"""Says what to do when the machine cannot run the model, or could run it faster."""
+
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
+import torch
+
+from locket_app.errors import UnavailableError
+
+_FREE_MEMORY = "Close other programs, or use a machine with more memory, and try again."
+
+
+def require_memory(needed_bytes: float) -> None:
+    available = psutil.virtual_memory().available
+    if available < needed_bytes:
+        raise UnavailableError(
+            f"The base model needs about {needed_bytes / 1e9:.1f} GB of free memory, "
+            f"and {available / 1e9:.1f} GB is free. {_FREE_MEMORY}"
+        )
+
+
+@contextmanager
+def explain_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise UnavailableError(
+            "The GPU ran out of memory. Close other programs that use it, "
+            "or set CUDA_VISIBLE_DEVICES=-1 to run on the CPU."
+        ) from error
+    except (MemoryError, RuntimeError) as error:
+        # torch reports a failed CPU allocation as a plain RuntimeError.
+        if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
+            raise UnavailableError(f"The machine ran out of memory. {_FREE_MEMORY}") from error
+        raise
+
+
+def unused_gpu_advice() -> str | None:
+    """Advice for a machine that has an NVIDIA GPU and a CPU build of torch."""
+    program = shutil.which("nvidia-smi")
+    if torch.version.cuda is not None or program is None:
+        return None
+    try:
+        listing = subprocess.run([program, "-L"], capture_output=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    if b"GPU" not in listing.stdout:
+        return None
+    return (
+        "This machine has an NVIDIA GPU, but torch is a CPU build, so Locket runs on the CPU. "
+        "To use the GPU, run `pip uninstall torch`, then the command that "
+        "https://pytorch.org/get-started/locally/ gives for your CUDA version."
+    )

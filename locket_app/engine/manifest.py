@@ -1,0 +1,80 @@
+"""An adapter on disk: a PEFT LoRA folder plus `locket.json`. Imports no torch."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from locket_app.engine.source import ModelRef
+from locket_app.errors import UnavailableError
+from locket_app.files import require_format, write_json
+
+FORMAT = 1
+MANIFEST_FILE = "locket.json"
+CONFIG_FILE = "adapter_config.json"
+WEIGHTS_FILE = "adapter_model.safetensors"
+
+Policy = Literal["reveal", "mask", "dp", "hybrid"]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    policy: Policy
+    base: ModelRef
+    digest: str
+    recipe: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class AdapterFiles:
+    """The very bytes that were checked against the digest, so a later swap on disk cannot run."""
+
+    manifest: Manifest
+    config: dict[str, Any]
+    weights: bytes
+
+
+def content_digest(config: dict[str, Any], weights: bytes) -> str:
+    # The parsed config, so that a checkout with other line endings has the same digest.
+    digest = hashlib.sha256(json.dumps(config, sort_keys=True).encode())
+    digest.update(weights)
+    return f"sha256:{digest.hexdigest()}"
+
+
+def write_manifest(folder: Path, policy: Policy, base: ModelRef, recipe: dict[str, Any]) -> None:
+    manifest = Manifest(policy, base, content_digest(*_read_content(folder)), recipe)
+    write_json(folder / MANIFEST_FILE, {"format": FORMAT, **asdict(manifest)})
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        stored = json.loads((folder / MANIFEST_FILE).read_bytes())
+        require_format(folder / MANIFEST_FILE, stored["format"], FORMAT)
+        if stored["policy"] not in get_args(Policy):
+            raise ValueError("unknown policy")
+        base = ModelRef(stored["base"]["name"], stored["base"]["revision"])
+        return Manifest(stored["policy"], base, stored["digest"], stored["recipe"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder, f"its {MANIFEST_FILE} is missing or unreadable") from error
+
+
+def read_adapter(folder: Path) -> AdapterFiles:
+    manifest = read_manifest(folder)
+    try:
+        config, weights = _read_content(folder)
+    except (OSError, ValueError) as error:
+        raise _damaged(folder, "its PEFT files are missing or unreadable") from error
+    if content_digest(config, weights) != manifest.digest:
+        raise _damaged(folder, f"its files do not match the digest in {MANIFEST_FILE}")
+    return AdapterFiles(manifest, config, weights)
+
+
+def _read_content(folder: Path) -> tuple[dict[str, Any], bytes]:
+    return json.loads((folder / CONFIG_FILE).read_bytes()), (folder / WEIGHTS_FILE).read_bytes()
+
+
+def _damaged(folder: Path, cause: str) -> UnavailableError:
+    return UnavailableError(
+        f"The adapter in {folder} cannot be used: {cause}. Restore the folder from a good copy."
+    )

@@ -1,0 +1,66 @@
+"""The CPU forms of the 4-bit base: NF4-rounded weights, kept as float32 or packed as int8.
+
+bitsandbytes' own CPU kernels unpack every weight for every token, which is several times slower.
+"""
+
+import torch
+from torch import Tensor, nn
+
+# From this many rows on, unpacking once and using the float32 matrix kernel is the faster way.
+_UNPACK_FROM_ROWS = 24
+# The packed kernel reads rows in whole vector registers and does not check their length.
+_PACKED_ROW_MULTIPLE = 16
+
+
+def round_to_nf4(weight: Tensor) -> Tensor:
+    """The values that bitsandbytes NF4 with double quantisation holds for `weight`."""
+    from bitsandbytes.functional import dequantize_4bit, quantize_4bit
+
+    packed, state = quantize_4bit(weight.float(), quant_type="nf4", compress_statistics=True)
+    return dequantize_4bit(packed, state).view(weight.shape)
+
+
+class PackedLinear(nn.Linear):
+    """A frozen linear layer with int8 weights and one scale a row. Activations stay floats.
+
+    It is an `nn.Linear` so that PEFT wraps it like any other.
+    """
+
+    scale: Tensor
+
+    def __init__(self, weight: Tensor, bias: nn.Parameter | None) -> None:
+        super().__init__(weight.shape[1], weight.shape[0], bias=False, device="meta")
+        scale = (weight.abs().amax(dim=1).clamp(min=1e-8) / 127).bfloat16()
+        rounded = (weight / scale.float()[:, None]).round_().clamp_(-127, 127)
+        self.weight = nn.Parameter(rounded.to(torch.int8), requires_grad=False)
+        self.register_buffer("scale", scale)
+        if bias is not None:
+            self.bias = bias
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows = input.reshape(-1, self.in_features)
+        if len(rows) >= _UNPACK_FROM_ROWS or self.in_features % _PACKED_ROW_MULTIPLE:
+            output = (self.weight.float() @ rows.T).T.contiguous().mul_(self.scale.float())
+        else:
+            rows = rows.bfloat16().contiguous()
+            output = torch._weight_int8pack_mm(rows, self.weight, self.scale).float()
+        if self.bias is not None:
+            output += self.bias
+        return output.view(*input.shape[:-1], self.out_features)
+
+
+@torch.no_grad()
+def convert_for_cpu(model: nn.Module, head: nn.Module, *, packed: bool) -> None:
+    """Round every linear layer but `head` to NF4, as bitsandbytes does, and compute in float32."""
+    names = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
+    for name in names:
+        layer = model.get_submodule(name)
+        assert isinstance(layer, nn.Linear)
+        weight = layer.weight.float() if layer is head else round_to_nf4(layer.weight)
+        if packed:
+            model.set_submodule(name, PackedLinear(weight, layer.bias))
+        elif layer is not head:
+            layer.weight.data = weight.T.contiguous().T  # column-major: a faster forward pass
+    for parameter in model.parameters():
+        if parameter.is_floating_point():
+            parameter.data = parameter.data.float()

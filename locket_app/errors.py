@@ -1,0 +1,13 @@
+"""Errors whose messages are written for the user: they name the cause and the fix, never a key."""
+
+
+class LocketError(Exception):
+    """Anything that the person running Locket can put right."""
+
+
+class InputError(LocketError):
+    """A request or a file that Locket cannot accept."""
+
+
+class UnavailableError(LocketError):
+    """A part that Locket needs is missing or broken, so it refuses to answer."""

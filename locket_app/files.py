@@ -1,0 +1,35 @@
+"""Stored files: writes that survive a crash, and the check of a format version."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from locket_app.errors import UnavailableError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leaves the old file or the new one, never a part. Only its owner can read it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(temporary).replace(path)
+    except BaseException:
+        Path(temporary).unlink(missing_ok=True)
+        raise
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, (json.dumps(value, indent=2) + "\n").encode())
+
+
+def require_format(path: Path, found: object, supported: int) -> None:
+    if found != supported:
+        raise UnavailableError(
+            f"{path} has format version {found!r}, and this release reads version {supported}. "
+            "Upgrade Locket. The file has not been changed."
+        )

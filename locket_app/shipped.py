@@ -1,0 +1,20 @@
+"""Where the files that ship with Locket are, and what the demo is made of."""
+
+from pathlib import Path
+
+from locket_app.engine.source import ModelRef
+
+_PACKAGE = Path(__file__).resolve().parent
+# An installed wheel carries them inside the package; a checkout has them beside it.
+_ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
+
+ADAPTERS = _ROOT / "adapters"
+ASSETS = _ROOT / "assets"
+DEMO_DATA = ASSETS / "demo"
+DEMO_KEYS = _ROOT / "keys.example.toml"
+
+DEMO_BASE = ModelRef(
+    "HuggingFaceTB/SmolLM2-360M-Instruct", "a10cc1512eabd3dde888204e902eca88bddb4951"
+)
+DEMO_FALLBACK = "masked"
+GATE_FILE = "gate.safetensors"
