@@ -1,0 +1,74 @@
+"""Checks a caller's input, and parts the key from the text. Imports no torch."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from locket_app.errors import InputError
+from locket_app.keys.secrets import keyed_token, remove_keys
+from locket_app.messages import Message
+from locket_app.settings import MAX_ANSWER_TOKENS
+
+MAX_MESSAGES = 200
+MAX_CHARACTERS = 100_000
+
+
+@dataclass(frozen=True)
+class Request:
+    key: str | None = field(repr=False)
+    messages: list[Message]  # with nothing shaped like a key left in them
+    key_was_removed: bool  # from the newest message
+
+
+def parse_request(key: object, messages: object) -> Request:
+    """`messages` is one question, or a list of `{"role", "content"}` that ends with one."""
+    if key is not None and not isinstance(key, str):
+        raise InputError("The key must be text. Put it in quotes, or leave it out.")
+    checked = _checked(
+        [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+    )
+    newest = checked[-1]["content"]
+    cleaned = [Message(role=each["role"], content=remove_keys(each["content"])) for each in checked]
+    offered = (key or "").strip() or keyed_token(newest) or None
+    return Request(offered, cleaned, cleaned[-1]["content"] != newest)
+
+
+def require_question(request: Request) -> None:
+    if not request.messages[-1]["content"].strip():
+        cause = "holds only a key" if request.key_was_removed else "is empty"
+        raise InputError(f"The message {cause}. Type a question.")
+
+
+def require_token_limit(max_tokens: object) -> None:
+    if type(max_tokens) is not int or not 1 <= max_tokens <= MAX_ANSWER_TOKENS:
+        raise InputError(f"max_tokens must be a whole number from 1 to {MAX_ANSWER_TOKENS}.")
+
+
+def _checked(messages: Any) -> list[Message]:
+    if not isinstance(messages, list | tuple) or not messages:
+        raise InputError('The messages must be a list of {"role", "content"}, with at least one.')
+    if len(messages) > MAX_MESSAGES:
+        raise InputError(
+            f"There are {len(messages):,} messages, and the limit is {MAX_MESSAGES}. "
+            "Send the latest."
+        )
+    for number, message in enumerate(messages, start=1):
+        if not isinstance(message, dict) or message.get("role") not in (
+            "system",
+            "user",
+            "assistant",
+        ):
+            raise InputError(f'Message {number} needs a "role" of "system", "user" or "assistant".')
+        if not isinstance(message.get("content"), str):
+            raise InputError(f'Message {number} needs a "content" that is text.')
+    if messages[-1]["role"] != "user":
+        raise InputError('The last message must have the role "user". End with the question.')
+    if (length := sum(len(message["content"]) for message in messages)) > MAX_CHARACTERS:
+        raise InputError(
+            f"The text is too long: {length:,} characters, and the limit is {MAX_CHARACTERS:,}. "
+            "Shorten it."
+        )
+    # JSON can carry half of a surrogate pair, which no tokenizer accepts.
+    return [
+        Message(role=each["role"], content=each["content"].encode(errors="replace").decode())
+        for each in messages
+    ]

@@ -1,0 +1,31 @@
+"""What a caller learns about a request. Imports no torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from locket_app.engine.manifest import Policy
+
+
+@dataclass(frozen=True)
+class Route:
+    adapter: str
+    policy: Policy
+    unlocked: bool  # the key is live and the gate agreed
+    probability: float  # the gate's, for the adapter that answers
+    probabilities: dict[str, float]  # for every adapter whose name this caller may see
+    threshold: float
+    gate_ms: float
+    gate_cached: bool
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The answer so far."""
+
+    route: Route
+    text: str = ""
+    tokens: int = 0
+    first_token_ms: float | None = None  # from the request's arrival, so with the gate's time
+    tokens_per_second: float | None = None  # after the first token
+    dropped_messages: int = 0
+    finish: Literal["stop", "length"] | None = None

@@ -1,0 +1,79 @@
+"""One typed object: flags over the environment over the home's `settings.toml`."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from locket_app.engine.source import ModelRef
+from locket_app.errors import InputError
+from locket_app.files import require_format
+from locket_app.keys.secrets import remove_keys
+from locket_app.reading import read_toml
+from locket_app.shipped import DEMO_BASE, DEMO_FALLBACK
+
+FORMAT = 1
+SETTINGS_FILE = "settings.toml"
+MAX_ANSWER_TOKENS = 1024
+
+# The base and the fallback belong to the home's adapters, so only its file can name them.
+_FROM_ENVIRONMENT = ("host", "port", "quantization", "threshold", "max_tokens", "context_tokens")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    home: Path
+    model: str = DEMO_BASE.name
+    revision: str | None = DEMO_BASE.revision
+    fallback: str = Field(default=DEMO_FALLBACK, pattern=r"^\w[\w.-]*$")
+    host: str = "127.0.0.1"
+    port: int | None = Field(default=None, ge=1, le=65535)  # None: the first free one from 7860
+    quantization: Literal["auto", "nf4"] = "auto"
+    threshold: float = Field(default=0.9, gt=0.5, lt=1)
+    max_tokens: int = Field(default=200, ge=1, le=MAX_ANSWER_TOKENS)
+    context_tokens: int = Field(default=1024, ge=64)
+
+    @property
+    def base(self) -> ModelRef:
+        return ModelRef(self.model, self.revision)
+
+
+def load_settings(home: str | Path | None = None, **flags: object) -> Settings:
+    folder = Path(home or os.environ.get("LOCKET_HOME") or "~/.locket").expanduser()
+    given: dict[str, tuple[Any, str]] = {}  # name -> (value, where it came from)
+    if "SPACE_ID" in os.environ:
+        given["host"] = ("0.0.0.0", "SPACE_ID")  # a Space's proxy cannot reach loopback
+    if (path := folder / SETTINGS_FILE).is_file():
+        stored = read_toml(path)
+        if "format" not in stored:
+            raise InputError(
+                f"{path} has no format version. Put `format = {FORMAT}` on its first line."
+            )
+        require_format(path, stored.pop("format"), FORMAT)
+        if "model" in stored:
+            stored.setdefault("revision", None)
+        given |= {name: (value, f"`{name}` in {path}") for name, value in stored.items()}
+    for name in _FROM_ENVIRONMENT:
+        if value := os.environ.get(variable := f"LOCKET_{name.upper()}"):
+            given[name] = (value, variable)
+    given |= {
+        name: (flag, f"--{name.replace('_', '-')}")
+        for name, flag in flags.items()
+        if flag is not None
+    }
+    try:
+        return Settings.model_validate(
+            {name: value for name, (value, _) in given.items()} | {"home": folder}
+        )
+    except ValidationError as error:
+        problem = error.errors()[0]
+        fix = (
+            "There is no such setting; remove it"
+            if problem["type"] == "extra_forbidden"
+            else problem["msg"]
+        )
+        raise InputError(
+            remove_keys(f"{given[str(problem['loc'][0])][1]} is not valid. {fix}.")
+        ) from None
