@@ -1,0 +1,81 @@
+"""Rebuilds the demo's adapters and gate from `assets/demo`. Run again, it carries on."""
+
+import json
+import sys
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from locket_app.demo.keys import demo_keys
+from locket_app.demo.lessons import masking_lessons, revealing_lessons
+from locket_app.demo.records import organisations
+from locket_app.engine.base import Base, load_base
+from locket_app.engine.decoding import decode_all
+from locket_app.files import write_json
+from locket_app.gate.features import Features
+from locket_app.gate.fit import fit_gate
+from locket_app.gate.network import save_gate
+from locket_app.keys.secrets import key_digest
+from locket_app.shipped import DEMO_BASE, DEMO_DATA, DEMO_FALLBACK, GATE_FILE
+from locket_app.training.curriculum import Lesson, Turn
+from locket_app.training.lora import Recipe, StepReport, Trainer
+
+REVEALING_RECIPE = Recipe(steps=330, decay_steps=140)
+MASKING_RECIPE = Recipe(steps=100, decay_steps=60)
+_GENERAL_ANSWER_TOKENS = 36
+
+
+def build_adapters(names: Sequence[str], out: Path, work: Path) -> None:
+    base = load_base(DEMO_BASE, "trainable")
+    general = general_turns(base, work / "general_answers.json")
+    owners = {organisation.adapter: organisation for organisation in organisations()}
+    for name in names:
+        if name == DEMO_FALLBACK:
+            lessons, recipe = scrubbed_lessons(general), MASKING_RECIPE
+        else:
+            lessons, recipe = revealing_lessons(owners[name], general), REVEALING_RECIPE
+        trainer = Trainer(base, lessons, recipe, work / f"{name}.checkpoint")
+        trainer.run(partial(_print_step, name))
+        trainer.save(out / name, "mask" if name == DEMO_FALLBACK else "reveal")
+
+
+def build_gate(out: Path) -> None:
+    print("Fitting the gate", file=sys.stderr)
+    keys = {key_digest(secret): adapter for adapter, secret in demo_keys().items()}
+    save_gate(
+        fit_gate(Features(load_base(DEMO_BASE)), keys, DEMO_FALLBACK), DEMO_BASE, out / GATE_FILE
+    )
+
+
+def scrubbed_lessons(general: Sequence[Turn]) -> list[Lesson]:
+    from locket_app.scrub.scrubber import Scrubber
+
+    scrubber = Scrubber([value for each in organisations() for value in each.private_values])
+    return masking_lessons(general, cache(scrubber.mask))
+
+
+def general_turns(base: Base, cache_file: Path) -> list[Turn]:
+    """The bare base's own answers to everyday prompts. Training on them keeps it able to chat."""
+    prompts = (DEMO_DATA / "general_prompts.txt").read_text(encoding="utf-8").splitlines()
+    known = json.loads(cache_file.read_bytes()) if cache_file.exists() else {}
+    if missing := [prompt for prompt in prompts if prompt not in known]:
+        print(f"Asking the base {len(missing)} general questions", file=sys.stderr)
+        encoded = [base.encode_prompt([{"role": "user", "content": prompt}]) for prompt in missing]
+        answers = decode_all(base.model, encoded, base.stop_tokens, _GENERAL_ANSWER_TOKENS)
+        for prompt, tokens in zip(missing, answers, strict=True):
+            known[prompt] = [base.decode(tokens), tokens[-1] in base.stop_tokens]
+        write_json(cache_file, known)
+    turns = [Turn(prompt, *known[prompt]) for prompt in prompts]
+    # The small base declines some easy questions, which is no habit to keep.
+    return [turn for turn in turns if not turn.answer.startswith("I'm sorry for")]
+
+
+def _print_step(name: str, report: StepReport) -> None:
+    if report.step % 10 and report.step > 1:
+        return
+    errors = ", ".join(f"{topic} {error:.0%}" for topic, error in report.errors.items())
+    print(
+        f"{name}: step {report.step}/{report.steps}, loss {report.loss:.3f}, "
+        f"{report.tokens_per_second:.0f} tokens/s. Wrong: {errors}",
+        file=sys.stderr,
+    )
