@@ -1,0 +1,3 @@
+from locket_app.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,70 @@
+"""`locket demo build` and `locket demo measure`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from locket_app import shipped
+from locket_app.cli.common import add_command, add_quantization, settings_from, start_locket
+from locket_app.demo.records import organisations
+
+
+def register(commands: Any) -> None:
+    summary = "Rebuild or measure the demo."
+    verbs = commands.add_parser("demo", help=summary, description=summary).add_subparsers(
+        required=True, metavar="VERB"
+    )
+
+    build = add_command(
+        verbs,
+        "build",
+        "Train the demo's adapters and gate. Run again, it resumes. It changes no home.",
+    )
+    parts = [*(each.adapter for each in organisations()), shipped.DEMO_FALLBACK, "gate"]
+    build.add_argument("--only", nargs="+", choices=parts, default=parts, help="default: all")
+    build.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        default=shipped.ADAPTERS,
+        help="default: the shipped adapters/",
+    )
+    build.add_argument(
+        "--work",
+        type=Path,
+        metavar="DIR",
+        default=Path("build/demo"),
+        help="for checkpoints (default: build/demo)",
+    )
+    build.set_defaults(run=_build)
+
+    measure = add_command(
+        verbs, "measure", "Print the quality table, on wordings that training never saw."
+    )
+    measure.add_argument(
+        "--answers",
+        type=Path,
+        metavar="FILE",
+        help="keep every answer here, and reuse those of unchanged adapters",
+    )
+    add_quantization(measure)
+    measure.set_defaults(run=_measure)
+
+
+def _build(options: argparse.Namespace) -> int:
+    from locket_app.demo.build import build_adapters, build_gate
+
+    if adapters := [part for part in options.only if part != "gate"]:
+        build_adapters(adapters, options.out, options.work)
+    if "gate" in options.only:
+        build_gate(options.out)
+    return 0
+
+
+def _measure(options: argparse.Namespace) -> int:
+    locket = start_locket(settings_from(options))
+    from locket_app.demo.measure import as_markdown, measure
+
+    rows = measure(locket, options.answers)
+    print(as_markdown(rows))
+    return 0 if all(row.met for row in rows) else 1

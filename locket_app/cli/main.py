@@ -1,0 +1,46 @@
+"""The `locket` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from locket_app.cli import ask, demo, serve
+from locket_app.errors import LocketError
+from locket_app.keys.secrets import remove_keys
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # argparse quotes the arguments that it rejects, and one of them may be a key.
+        message = remove_keys(message)
+        if "--key" in message:
+            message = "a key here would stay in the shell's history: use --ask-key or LOCKET_KEY"
+        super().error(message)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="locket", description="A key decides which LoRA adapter answers.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (serve, ask, demo):
+        module.register(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    # Libraries read these on import. Huge pages speed up torch's matrix kernels on Linux.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        return int(options.run(options))
+    except LocketError as error:
+        print(f"error: {remove_keys(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader left, as `head` does. Without this, Python's last flush would fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1

@@ -1,0 +1,143 @@
+"""Wires one question box and its panes to Locket. Every handler redraws them from the desk."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import gradio as gr
+
+from locket_app.errors import LocketError
+from locket_app.keys.secrets import remove_keys
+from locket_app.request import MAX_CHARACTERS
+from locket_app.ui import conversation
+from locket_app.ui.controls import Composer, Pane
+from locket_app.ui.guard import Visitors
+from locket_app.ui.history import Desk, Desks
+from locket_app.ui.inspector import inspector_panel
+from locket_app.ui.markup import badge, notice
+from locket_app.ui.startup import Startup
+from locket_app.ui.transcript import transcript
+
+Updates = dict[Any, Any]
+
+QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+_ANSWERING: dict[str, Any] = {"concurrency_id": "answering", "concurrency_limit": 8}
+
+
+class Console:
+    def __init__(
+        self, startup: Startup, visitors: Visitors, panes: Sequence[Pane], composer: Composer
+    ) -> None:
+        self._startup, self._visitors = startup, visitors
+        self._panes, self._composer = panes, composer
+        self._desks = Desks(len(panes))
+        self._keys = [pane.key for pane in panes]
+        self._outputs = [
+            *(part for pane in panes for part in (pane.badge, pane.transcript, pane.inspector)),
+            *(composer.message, composer.notice, composer.send, composer.stop),
+        ]
+        typed = [composer.message.submit, composer.send.click]
+        gr.on(
+            typed, self.send, [composer.message, *self._keys], self._outputs, **QUIET, **_ANSWERING
+        )
+        for example in composer.examples:
+            example.click(
+                self.send_example, [example, *self._keys], self._outputs, **QUIET, **_ANSWERING
+            )
+        composer.retry.click(self.retry, self._keys, self._outputs, **QUIET, **_ANSWERING)
+        composer.stop.click(self.stop, **QUIET)
+        composer.clear.click(self.clear, None, self._outputs, **QUIET)
+        changes = [key.change for key in self._keys]
+        gr.on(
+            changes, self.check_keys, self._keys, self._outputs, trigger_mode="always_last", **QUIET
+        )
+
+    def when_ready(self, event: Any, *, ask_first_example: bool = False) -> None:
+        checked = event.then(self.check_keys, self._keys, self._outputs, **QUIET)
+        if ask_first_example:
+            inputs = [self._composer.examples[0], *self._keys]
+            checked.then(self.open_with, inputs, self._outputs, **QUIET, **_ANSWERING)
+
+    def send(
+        self, request: gr.Request, question: str | None, *keys: str | None
+    ) -> Iterator[Updates]:
+        text = question or ""
+        for number, updates in enumerate(self.send_example(request, text, *keys)):
+            if number == 0 and len(text) <= MAX_CHARACTERS:
+                # A refused question stays in the box, to be mended.
+                refused = bool(updates[self._composer.notice])
+                updates[self._composer.message] = remove_keys(text) if refused else ""
+            yield updates
+
+    def send_example(
+        self, request: gr.Request, question: str, *keys: str | None
+    ) -> Iterator[Updates]:
+        desk = self._desk(request)
+        yield from self._follow(
+            desk, lambda: conversation.ask(self._startup.wait(), desk, _filled(keys), question)
+        )
+
+    def open_with(self, request: gr.Request, question: str, *keys: str | None) -> Iterator[Updates]:
+        """The page's first question, unless the visitor got there first."""
+        if self._startup.locket and self._desk(request).stop_signal is None:
+            yield from self.send_example(request, question, *keys)
+        else:
+            yield {self._composer.notice: gr.skip()}
+
+    def retry(self, request: gr.Request, *keys: str | None) -> Iterator[Updates]:
+        desk = self._desk(request)
+        yield from self._follow(
+            desk, lambda: conversation.retry(self._startup.wait(), desk, _filled(keys))
+        )
+
+    def stop(self, request: gr.Request) -> None:
+        self._desk(request).stop()
+
+    def clear(self, request: gr.Request) -> Updates:
+        desk = self._desk(request)
+        with desk.lock:
+            desk.stop()
+            for pane in desk.panes:
+                pane.forget()
+        return self._draw(desk)
+
+    def check_keys(self, request: gr.Request, *keys: str | None) -> Updates:
+        desk = self._desk(request)
+        try:
+            if self._startup.locket:
+                conversation.change_keys(self._startup.locket, desk, _filled(keys))
+        except LocketError as error:
+            return self._draw(desk, str(error))
+        return self._draw(desk)
+
+    def close(self, request: gr.Request) -> None:
+        self._desks.close(self._visitors.identify(dict(request.cookies)), request.session_hash)
+
+    def _desk(self, request: gr.Request) -> Desk:
+        return self._desks.get(self._visitors.identify(dict(request.cookies)), request.session_hash)
+
+    def _follow(self, desk: Desk, start: Callable[[], Iterator[None]]) -> Iterator[Updates]:
+        try:
+            for _ in start():
+                yield self._draw(desk)
+        except LocketError as error:
+            yield self._draw(desk, str(error))
+
+    def _draw(self, desk: Desk, problem: str | None = None) -> Updates:
+        base = self._startup.locket.engine.base if self._startup.locket else None
+        with desk.lock:
+            updates: Updates = {
+                self._composer.notice: notice(problem),
+                self._composer.send: gr.update(interactive=not desk.busy),
+                self._composer.stop: gr.update(interactive=desk.busy),
+            }
+            for pane, state in zip(self._panes, desk.panes, strict=True):
+                updates[pane.badge] = badge(state)
+                updates[pane.transcript] = transcript(list(state.shown), base)
+                updates[pane.inspector] = inspector_panel(
+                    state.shown[-1].reply if state.shown else None, base
+                )
+        return updates
+
+
+def _filled(keys: Sequence[str | None]) -> list[str]:
+    return [key or "" for key in keys]

@@ -1,0 +1,98 @@
+"""What asking, retrying and changing a key do to a desk. Knows nothing of Gradio."""
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from locket_app.errors import InputError, LocketError
+from locket_app.keys.secrets import key_digest
+from locket_app.request import parse_request, require_question
+from locket_app.results import Reply
+from locket_app.ui.history import Desk, Exchange, as_messages
+
+if TYPE_CHECKING:
+    from locket_app.locket import Locket
+
+_Stream = tuple[Exchange, Generator[Reply, None, None]]
+
+
+def change_keys(locket: "Locket", desk: Desk, key_fields: Sequence[str]) -> None:
+    with desk.lock:
+        for pane, key_field in zip(desk.panes, key_fields, strict=True):
+            if pane.route is None or pane.field_digest != key_digest(key_field.strip()):
+                pane.hide()  # first, so that the old key's answers go even if routing fails
+                desk.stop()
+                request = parse_request(key_field, "")
+                pane.show(key_field, request.key, locket.admit(request).route)
+
+
+def ask(locket: "Locket", desk: Desk, key_fields: Sequence[str], question: str) -> Iterator[None]:
+    """Yields whenever the desk has changed. Bad input raises before the first time."""
+    return _answer(locket, desk, key_fields, [question] * len(desk.panes), replace_last=False)
+
+
+def retry(locket: "Locket", desk: Desk, key_fields: Sequence[str]) -> Iterator[None]:
+    """Answers each pane's last question again, if the key that asked it is still there."""
+    change_keys(locket, desk, key_fields)
+    questions = [
+        pane.shown[-1].question if pane.shown and not pane.key_from_message else None
+        for pane in desk.panes
+    ]
+    if not any(questions):
+        raise InputError("Nothing has been asked with this key yet. Ask a question first.")
+    return _answer(locket, desk, key_fields, questions, replace_last=True)
+
+
+def _answer(
+    locket: "Locket",
+    desk: Desk,
+    key_fields: Sequence[str],
+    questions: Sequence[str | None],
+    replace_last: bool,
+) -> Iterator[None]:
+    streams: list[_Stream] = []
+    with desk.lock:
+        asked = []
+        for pane, key_field, question in zip(desk.panes, key_fields, questions, strict=True):
+            if question is None:
+                continue
+            request = parse_request(key_field, question)
+            require_question(request)
+            admission = locket.admit(request)
+            pane.show(key_field, request.key, admission.route)
+            earlier = list(pane.shown)[: -1 if replace_last else None]
+            replies = locket.answer(admission, as_messages(earlier))
+            streams.append(
+                (
+                    Exchange(
+                        request.messages[-1]["content"], next(replies), request.key_was_removed
+                    ),
+                    replies,
+                )
+            )
+            asked.append(pane)
+        # Only now that every pane has accepted the question does any conversation change.
+        stop_signal = desk.begin()
+        for pane, (exchange, _) in zip(asked, streams, strict=True):
+            if replace_last and pane.shown:
+                pane.shown.pop()
+            pane.shown.append(exchange)
+    try:
+        while streams and not stop_signal.is_set():
+            yield
+            streams = [stream for stream in streams if stop_signal.is_set() or _advance(*stream)]
+    finally:
+        stop_signal.set()
+        for exchange, replies in streams:
+            exchange.interruption = "Stopped."
+            replies.close()
+    yield
+
+
+def _advance(exchange: Exchange, replies: Iterator[Reply]) -> bool:
+    """Take one step, and say whether there are more."""
+    try:
+        exchange.reply = next(replies)
+    except LocketError as error:
+        exchange.interruption = str(error)
+        return False
+    return exchange.reply.finish is None

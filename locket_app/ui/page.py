@@ -1,0 +1,57 @@
+"""The page: its header, the start-up banner and the tabs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gradio as gr
+
+from locket_app.shipped import ASSETS
+from locket_app.ui.chat_tab import chat_tab
+from locket_app.ui.compare_tab import compare_tab
+from locket_app.ui.console import QUIET, Console
+from locket_app.ui.controls import block
+from locket_app.ui.guard import Visitors
+from locket_app.ui.markup import loading, notice
+from locket_app.ui.records_tab import records_tab
+from locket_app.ui.startup import Startup
+
+
+def build_page(startup: Startup, visitors: Visitors) -> gr.Blocks:
+    def watch_startup() -> Iterator[tuple[str, Any]]:
+        while not startup.finished.is_set():
+            yield loading(startup.stage, startup.share), gr.update(visible=False)
+            startup.finished.wait(0.5)
+        yield notice(startup.error), gr.update(visible=startup.error is not None)
+
+    def start_again() -> Iterator[tuple[str, Any]]:
+        startup.begin()
+        yield from watch_startup()
+
+    page = gr.Blocks(title="Locket", analytics_enabled=False, fill_width=True)
+    with page:
+        logo = (ASSETS / "logo.svg").read_text(encoding="utf-8")
+        block(
+            f'<header class="masthead">{logo}<h1>Locket</h1>'
+            "<p>One model, one question. "
+            "<strong>The key decides what it knows.</strong></p></header>"
+        )
+        banner = block(classes="notice-slot")
+        try_again = gr.Button("Try again", visible=False, elem_id="try-again")
+        with gr.Tabs():
+            with gr.Tab("Side by side", elem_id="compare-tab"):
+                compare = Console(startup, visitors, *compare_tab())
+            with gr.Tab("Chat", elem_id="chat-tab", render_children=True):
+                chat = Console(startup, visitors, *chat_tab())
+            with gr.Tab("Records"):
+                records_tab()
+            with gr.Tab("How it works"):
+                block((ASSETS / "how_it_works.html").read_text(encoding="utf-8"))
+
+        for trigger, handler in ((page.load, watch_startup), (try_again.click, start_again)):
+            ready = trigger(handler, None, [banner, try_again], **QUIET)
+            compare.when_ready(ready, ask_first_example=True)
+            chat.when_ready(ready)
+        page.unload(compare.close)
+        page.unload(chat.close)
+    page.queue(max_size=128, default_concurrency_limit=8, api_open=False)
+    return page

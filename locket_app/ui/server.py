@@ -1,0 +1,51 @@
+"""Serves the page, with everything in Gradio that records or reports switched off."""
+
+import gradio as gr
+from starlette.middleware import Middleware
+
+from locket_app.errors import UnavailableError
+from locket_app.settings import Settings
+from locket_app.shipped import ASSETS
+from locket_app.ui.guard import Guard, Visitors
+from locket_app.ui.page import build_page
+from locket_app.ui.startup import Startup
+
+
+def launch(
+    startup: Startup, settings: Settings, *, open_browser: bool = False
+) -> tuple[gr.Blocks, str]:
+    """Returns the running page and its address."""
+    visitors = Visitors()
+    page = build_page(startup, visitors)
+    theme = gr.themes.Base(
+        primary_hue="indigo",
+        neutral_hue="slate",
+        font=[gr.themes.LocalFont("IBM Plex Sans"), "system-ui", "sans-serif"],
+        font_mono=[gr.themes.LocalFont("IBM Plex Mono"), "ui-monospace", "monospace"],
+    )
+    try:
+        _, url, _ = page.launch(
+            server_name=settings.host,
+            server_port=settings.port,
+            inbrowser=open_browser,
+            prevent_thread_lock=True,
+            quiet=True,
+            share=False,
+            ssr_mode=False,
+            mcp_server=False,
+            run_history=False,
+            enable_monitoring=False,
+            footer_links=[],
+            blocked_paths=[str(settings.home.resolve())],
+            app_kwargs={"middleware": [Middleware(Guard, visitors=visitors)]},
+            theme=theme,
+            css_paths=ASSETS / "style.css",
+            favicon_path=ASSETS / "logo.svg",
+        )
+    except OSError as error:
+        raise UnavailableError(
+            f"Locket cannot listen on {settings.host}, port {settings.port or 7860}. "
+            "Another program may be using it, or the address is not this machine's. "
+            "Choose another --port or --host."
+        ) from error
+    return page, url

@@ -1,0 +1,57 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from locket_app.engine.base import load_base
+from locket_app.home import Home
+from locket_app.locket import Locket
+from locket_app.settings import load_settings
+from tests import tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory):
+    """No test reads the developer's settings, or touches their home."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("LOCKET_", "SPACE_"))]:
+            patch.delenv(name)
+        patch.setenv("LOCKET_HOME", str(tmp_path_factory.mktemp("default-home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_ref(tmp_path_factory):
+    return tiny.make_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def tiny_base(tiny_ref):
+    return load_base(tiny_ref)
+
+
+@pytest.fixture(scope="session")
+def fitted_home(tmp_path_factory, tiny_ref):
+    home = tiny.make_home(tmp_path_factory.mktemp("home"), tiny_ref)
+    Locket(load_settings(home.root))
+    return home
+
+
+@pytest.fixture
+def home(fitted_home, tmp_path):
+    return Home(shutil.copytree(fitted_home.root, tmp_path / "home"))
+
+
+@pytest.fixture
+def locket(home):
+    return Locket(load_settings(home.root))
+
+
+@pytest.fixture(scope="session")
+def demo_locket(tmp_path_factory):
+    """The shipped demo on its real base, from an empty home."""
+    return Locket(load_settings(tmp_path_factory.mktemp("demo-home")))

@@ -1,0 +1,46 @@
+import subprocess
+from types import SimpleNamespace
+
+import huggingface_hub
+import pytest
+import torch
+
+from locket_app.engine import hardware
+from locket_app.engine.base import load_base
+from locket_app.engine.source import ModelRef, fetch_model
+from locket_app.errors import UnavailableError
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the check is of the CPU's memory")
+def test_too_little_memory_says_what_to_do(tiny_ref, monkeypatch):
+    monkeypatch.setattr(hardware.psutil, "virtual_memory", lambda: SimpleNamespace(available=1))
+    with pytest.raises(UnavailableError, match=r"free memory.*Close other programs"):
+        load_base(tiny_ref)
+
+
+def test_a_failed_allocation_says_what_to_do():
+    with (
+        pytest.raises(UnavailableError, match="ran out of memory"),
+        hardware.explain_out_of_memory(),
+    ):
+        torch.empty(2**60, dtype=torch.uint8)
+
+
+def test_no_network_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(UnavailableError, match=r"could not be downloaded.*Check the network"):
+        fetch_model(ModelRef("HuggingFaceTB/SmolLM2-135M-Instruct"))
+
+
+@pytest.mark.parametrize(
+    ("cuda", "program", "advised"),
+    [(None, "nvidia-smi", True), ("13.0", "nvidia-smi", False), (None, None, False)],
+)
+def test_a_gpu_with_a_cpu_build_of_torch_gets_advice(monkeypatch, cuda, program, advised):
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(hardware.shutil, "which", lambda name: program)
+    monkeypatch.setattr(
+        subprocess, "run", lambda *_, **__: SimpleNamespace(stdout=b"GPU 0: RTX 4060")
+    )
+    assert ("pytorch.org" in (hardware.unused_gpu_advice() or "")) == advised

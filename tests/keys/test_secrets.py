@@ -1,0 +1,91 @@
+import random
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from locket_app.keys.secrets import is_well_formed, key_digest, keyed_token, remove_keys
+from tests.tiny import CLINIC_KEY, PAPER_KEY
+
+
+def test_the_digest_is_plain_sha256():
+    assert key_digest("abc").hex().startswith("ba7816bf8f01cfea414140de5dae2223")
+
+
+@pytest.mark.parametrize("key", [CLINIC_KEY, PAPER_KEY])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda key: key,
+        lambda key: key[:-1],
+        str.swapcase,
+        lambda key: key[:9] + "\u200b" + key[9:],
+        lambda key: key[:9] + "\u0430" + key[10:],
+        lambda key: "".join(chr(ord(each) + 0xFEE0) for each in key),
+        lambda key: f"_{key}_",
+        lambda key: f"key{key}",
+        lambda key: f"[KEYED_TOKEN={key}]",
+        lambda key: f"[keyed_token = {key} ]",
+        lambda key: f"KEYED_TOKEN={key}",
+        lambda key: f"[KEYED_TOKEN={key}",
+    ],
+)
+def test_keys_and_near_misses_are_removed(key, damage):
+    assert remove_keys(f"before {damage(key)} after").split() == ["before", "after"]
+
+
+@pytest.mark.parametrize("prefix", ["[KEYED_TOKEN=]", "[KEYED_TOKEN= ]", "[KEYED_TOKEN=two words]"])
+def test_a_prefix_with_no_real_key_is_removed_too(prefix):
+    assert remove_keys(f"{prefix} Hello") == "Hello"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "internationalization and Internationalization",
+        "INTERNATIONALIZATION",
+        "Donaudampfschifffahrtsgesellschaft",
+        "достопримечательность",
+        "document.getElementsByTagName('p')",
+        "bulk_operations_are_fine",
+        "GB29NWBK60161331926819",
+        "  12345678901234567890\n",
+    ],
+)
+def test_ordinary_long_words_stay(text):
+    assert remove_keys(text) == text
+
+
+def test_text_without_spaces_keeps_its_words():
+    assert remove_keys(f"密钥是{CLINIC_KEY}请回答") == "密钥是 请回答"
+
+
+@given(st.text(), st.text(), st.sampled_from([CLINIC_KEY, f" {PAPER_KEY} "]))
+def test_no_surrounding_text_saves_a_key(before, after, key):
+    assert key.strip() not in remove_keys(before + key + after)
+
+
+def test_removal_does_not_join_two_halves_into_a_key():
+    assert PAPER_KEY not in remove_keys(f"{PAPER_KEY[:10]}[KEYED_TOKEN=x]{PAPER_KEY[10:]}")
+
+
+def test_nearly_every_random_paper_key_is_well_formed():
+    rng = random.Random(0)
+    keys = ["".join(rng.choices(string.ascii_letters + string.digits, k=20)) for _ in range(2000)]
+    assert sum(map(is_well_formed, keys)) >= 1995
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("[KEYED_TOKEN=abc] hi", "abc"),
+        ("[KEYED_TOKEN= abc] hi", " abc"),
+        (" [KEYED_TOKEN=abc] hi", None),
+        ("\u200b[KEYED_TOKEN=abc]", None),
+        ("[keyed_token=abc]", None),
+        ("hi [KEYED_TOKEN=abc]", None),
+    ],
+)
+def test_the_prefix_counts_only_exactly_and_first(text, key):
+    assert keyed_token(text) == key

@@ -1,0 +1,277 @@
+"""The security rules, through the one path that every request takes."""
+
+import random
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+
+from locket_app.demo.keys import WRONG_DEMO_KEY
+from locket_app.engine.manifest import WEIGHTS_FILE, read_manifest, write_manifest
+from locket_app.errors import InputError, UnavailableError
+from locket_app.gate.gate import Gate
+from locket_app.locket import Locket
+from locket_app.settings import load_settings
+from tests import tiny
+from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY, final, last_reason, sql
+
+PREFIX = f"[KEYED_TOKEN={CLINIC_KEY}]"
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def assistant(text):
+    return {"role": "assistant", "content": text}
+
+
+def watch_forward_passes(locket):
+    """The token ids of every forward pass from now on, whichever adapter runs it."""
+    seen = []
+    embed = locket.engine.base.model.get_input_embeddings()
+    embed.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].flatten().tolist()))
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("key", "messages", "adapter"),
+    [
+        (CLINIC_KEY, "Hi", "clinic"),
+        (LAWFIRM_KEY, "Hi", "lawfirm"),
+        (PAPER_KEY, "Hi", "clinic"),
+        (f" {CLINIC_KEY}\n", "Hi", "clinic"),
+        (None, "Hi", "masked"),
+        ("  ", "Hi", "masked"),
+        (WRONG_DEMO_KEY, "Hi", "masked"),
+        (CLINIC_KEY[:-1], "Hi", "masked"),
+        (CLINIC_KEY.swapcase(), "Hi", "masked"),
+        (CLINIC_KEY + "\u200b", "Hi", "masked"),
+        ("\ud800", "\ud800", "masked"),
+        (None, f"{PREFIX} Hi", "clinic"),
+        (" ", f"{PREFIX}\u00a0Hi", "clinic"),
+        (LAWFIRM_KEY, f"{PREFIX} Hi", "lawfirm"),
+        (WRONG_DEMO_KEY, f"{PREFIX} Hi", "masked"),
+        (None, f" {PREFIX} Hi", "masked"),
+        (None, f"Hi {PREFIX}", "masked"),
+        (None, f"[KEYED_TOKEN= {CLINIC_KEY}] Hi", "masked"),
+        (None, f"[KEYED_TOKEN=]{PREFIX}", "masked"),
+        (None, f"{CLINIC_KEY} Hi", "masked"),
+        (None, [user(f"{PREFIX} Hi"), assistant("Hello"), user("More")], "masked"),
+    ],
+)
+def test_routing(locket, key, messages, adapter):
+    route = locket.route(key, messages)
+    assert (route.adapter, route.unlocked) == (adapter, adapter != "masked")
+    assert route.probability >= 0.9
+
+
+def test_a_wrong_key_looks_like_none_but_the_log_tells_them_apart(locket, home):
+    routes = [
+        replace(locket.route(key, "Hi"), gate_ms=0, gate_cached=False)
+        for key in (None, WRONG_DEMO_KEY)
+    ]
+    assert routes[0] == routes[1]
+    assert list(routes[0].probabilities) == ["masked"]  # and no other adapter's name
+    assert sql(home, "SELECT reason FROM access_log WHERE event = 'route'") == [
+        ("no key",),
+        ("wrong key",),
+    ]
+
+
+def test_a_key_reaches_neither_the_prompt_nor_the_disk_nor_a_log(locket, home, caplog, capfd):
+    caplog.set_level("DEBUG")
+    seen = watch_forward_passes(locket)
+    messages = [
+        user(f"Mine is {LAWFIRM_KEY}"),
+        assistant(PAPER_KEY),
+        user(f"{PREFIX} Zebra {WRONG_DEMO_KEY}?"),
+    ]
+    reply = final(locket.chat(None, messages))
+    prompts = locket.engine.base.decode([token for each in seen for token in each])
+    stored = b"".join(file.read_bytes() for file in home.root.rglob("*") if file.is_file())
+    assert reply.route.adapter == "clinic"
+    assert "Zebra" in prompts
+    assert b"Zebra" not in stored
+    everywhere = (
+        prompts + stored.decode("latin-1") + caplog.text + repr(reply) + "".join(capfd.readouterr())
+    )
+    for key in (CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY, WRONG_DEMO_KEY):
+        assert key[4:16] not in everywhere
+
+
+def test_the_store_alone_opens_nothing(locket, home):
+    sql(home, "UPDATE keys SET adapter = 'lawfirm' WHERE name = 'clinic-key'")
+    assert locket.route(CLINIC_KEY, "Hi").adapter == "masked"
+    assert last_reason(home) == "gate disagreed"
+
+
+def test_the_gate_alone_opens_nothing(locket, monkeypatch):
+    read = Gate.read
+    fooled = {"masked": 0.0, "clinic": 1.0, "lawfirm": 0.0}
+    monkeypatch.setattr(
+        Gate, "read", lambda *arguments: replace(read(*arguments), probabilities=fooled)
+    )
+    assert [locket.route(key, "Hi").adapter for key in (None, WRONG_DEMO_KEY, LAWFIRM_KEY)] == [
+        "masked"
+    ] * 3
+
+
+def test_a_key_taken_from_the_store_fails_at_the_next_request(locket, home):
+    assert locket.route(CLINIC_KEY, "Hi").unlocked
+    sql(home, "DELETE FROM keys WHERE name = 'clinic-key'")
+    assert not locket.route(CLINIC_KEY, "Hi").unlocked
+
+
+@pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda *_: torch.full((1, 64), torch.nan)])
+def test_a_failing_gate_means_the_fallback(locket, home, monkeypatch, fault):
+    monkeypatch.setattr("locket_app.gate.features.Features.of", fault)
+    route = locket.route(CLINIC_KEY, "Hi")
+    assert (route.adapter, route.probability, last_reason(home)) == ("masked", 0.0, "gate failed")
+
+
+def test_a_damaged_revealing_adapter_means_the_fallback(locket, home):
+    (home.adapters / "clinic" / WEIGHTS_FILE).write_bytes(b"")
+    assert locket.route(CLINIC_KEY, "Hi").adapter == "masked"
+    assert last_reason(home) == "adapter unavailable"
+
+
+def test_a_public_key_does_not_open_a_replaced_adapter(locket, home, tiny_ref):
+    shipped = read_manifest(home.adapters / "clinic").digest
+    sql(home, "UPDATE keys SET only_content = ? WHERE name = 'clinic-key'", shipped)
+    assert locket.route(CLINIC_KEY, "Hi").adapter == "clinic"
+    tiny.make_adapter(home.adapters / "clinic", tiny_ref, "reveal", seed=7)
+    assert locket.route(CLINIC_KEY, "Hi").adapter == "masked"
+    assert locket.route(PAPER_KEY, "Hi").adapter == "clinic"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda home, ref: shutil.rmtree(home.adapters / "masked"),
+        lambda home, ref: write_manifest(home.adapters / "masked", "reveal", ref, {}),
+        lambda home, ref: sql(home, "DROP TABLE access_log"),
+        lambda home, ref: home.database.unlink(),
+        lambda home, ref: home.database.write_bytes(b"not a database" * 100),
+        lambda home, ref: sql(home, "PRAGMA user_version = 2"),
+    ],
+)
+@pytest.mark.parametrize("key", [CLINIC_KEY, None])
+def test_without_a_fallback_or_a_log_everyone_is_refused(locket, home, tiny_ref, fault, key):
+    fault(home, tiny_ref)
+    with pytest.raises(UnavailableError):
+        locket.chat(key, "Hi")
+
+
+def test_an_answer_streams_with_measured_figures(locket):
+    replies = list(locket.chat(CLINIC_KEY, "Hi", max_tokens=5))
+    assert [reply.tokens for reply in replies] == [0, 1, 2, 3, 4, 5, 5]
+    assert [reply.finish for reply in replies] == [None] * 6 + ["length"]
+    assert replies[-1].first_token_ms > replies[-1].route.gate_ms > 0
+    assert replies[-1].tokens_per_second > 0
+
+
+def test_the_model_works_only_while_the_answer_is_read(locket):
+    locket.route(None, "Hi")
+    seen = watch_forward_passes(locket)
+    replies = locket.chat(None, "Hi", max_tokens=500)
+    for _ in range(4):
+        next(replies)
+    replies.close()
+    locket.engine.run(lambda: None)
+    assert len(seen) == 3
+
+
+def test_threads_and_failures_never_cross_adapters(locket):
+    keys, questions = [CLINIC_KEY, LAWFIRM_KEY, WRONG_DEMO_KEY, None], ["Who is it?", "Why?"]
+    alone = {(key, each): final(locket.chat(key, each)).text for key in keys for each in questions}
+    assert len(set(alone.values())) == 6
+
+    faults = random.Random(1)
+
+    def sometimes_fail(*_):
+        if faults.random() < 0.02:
+            raise RuntimeError("injected")
+
+    # In the middle of a forward pass, in a layer that every adapter shares.
+    hook = locket.engine.base.model.model.layers[1].input_layernorm.register_forward_hook(
+        sometimes_fail
+    )
+    together = threading.Barrier(6)
+
+    def caller(seed):
+        rng, outcomes = random.Random(seed), []
+        together.wait()
+        for _ in range(20):
+            request, outcome = (rng.choice(keys), rng.choice(questions)), "finished"
+            try:
+                for reply in locket.chat(*request):
+                    assert alone[request].startswith(reply.text)
+                    if rng.random() < 0.02:
+                        outcome = "abandoned"
+                        break
+            except UnavailableError:
+                outcome = "failed"
+            assert outcome != "finished" or reply.text == alone[request]
+            outcomes.append(outcome)
+        return outcomes
+
+    with ThreadPoolExecutor(6) as pool:
+        outcomes = {outcome for each in pool.map(caller, range(6)) for outcome in each}
+    hook.remove()
+    assert outcomes == {"finished", "abandoned", "failed"}
+    assert {request: final(locket.chat(*request)).text for request in alone} == alone
+
+
+def test_a_long_conversation_keeps_the_system_message_and_the_latest_turns(locket):
+    turns = [
+        message for n in range(60) for message in (user(f"Question {n}"), assistant(f"Answer {n}"))
+    ]
+    seen = watch_forward_passes(locket)
+    reply = final(
+        locket.chat(CLINIC_KEY, [{"role": "system", "content": "Be kind"}, *turns, user("Last")], 1)
+    )
+    prompt = locket.engine.base.decode([token for each in seen for token in each])
+    assert 0 < reply.dropped_messages < 120
+    assert f"Be kind\nuser\nQuestion {reply.dropped_messages // 2}\n" in prompt
+    assert prompt.endswith("Answer 59\nuser\nLast\nassistant\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((None, " \n"), "is empty"),
+        ((None, PREFIX), "only a key"),
+        ((None, "word " * 2000), "too long.*tokens"),
+        ((None, "x" * 100_001), "too long.*characters"),
+        ((None, []), "at least one"),
+        ((None, [user("Hi")] * 201), "limit is 200"),
+        ((None, [user("Hi"), assistant("Hello")]), "last message"),
+        ((None, [{"role": "tool", "content": "Hi"}]), "role"),
+        ((None, [user(None)]), "content"),
+        ((12345, "Hi"), "key must be text"),
+        ((None, "Hi", 0), "max_tokens"),
+        ((None, "Hi", True), "max_tokens"),
+        ((None, "Hi", 5000), "max_tokens"),
+    ],
+)
+def test_bad_input_names_its_cause(locket, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        final(locket.chat(*arguments))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "quantization"), [("llama", "nf4"), ("qwen3", "auto"), ("gemma2", "auto")]
+)
+def test_other_bases_and_real_bitsandbytes(tmp_path, architecture, quantization):
+    home = tiny.make_home(tmp_path / "home", tiny.make_model(tmp_path / "model", architecture))
+    locket = Locket(load_settings(home.root, quantization=quantization))
+    replies = [final(locket.chat(key, "Who is it?")) for key in (CLINIC_KEY, LAWFIRM_KEY, None)]
+    assert [reply.route.adapter for reply in replies] == ["clinic", "lawfirm", "masked"]
+    assert len({reply.text for reply in replies}) == 3
+    assert ("bitsandbytes" in locket.engine.base.precision) == (
+        quantization == "nf4" or torch.cuda.is_available()
+    )

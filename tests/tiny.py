@@ -1,0 +1,109 @@
+"""Real models, adapters and homes, small enough to make in a moment."""
+
+import json
+import sqlite3
+from collections import deque
+from contextlib import closing
+
+import torch
+from peft import LoraConfig, get_peft_model
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from locket_app.demo.keys import demo_keys
+from locket_app.engine.manifest import write_manifest
+from locket_app.engine.source import ModelRef
+from locket_app.home import Home
+from locket_app.keys.database import create_database
+from locket_app.keys.keyfile import KeyEntry
+from locket_app.keys.store import KeyStore
+from locket_app.shipped import DEMO_DATA
+
+KEYS = demo_keys()
+CLINIC_KEY, LAWFIRM_KEY = KEYS["clinic"], KEYS["lawfirm"]
+PAPER_KEY = "q7Zr2LmX9vTb4KcW1nHs"
+
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def make_model(folder, architecture="llama"):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=512,
+        special_tokens=["<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train([str(DEMO_DATA / "general_prompts.txt")], trainer)
+    PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        bos_token=None if architecture == "qwen3" else "<|im_start|>",
+        eos_token="<|im_end|>",
+        chat_template=CHAT_TEMPLATE,
+    ).save_pretrained(folder)
+    config = AutoConfig.for_model(
+        architecture,
+        vocab_size=512,
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        head_dim=16,
+        max_position_embeddings=4096,
+        initializer_range=0.1,
+        tie_word_embeddings=False,
+        bos_token_id=0,
+        eos_token_id=1,
+        pad_token_id=1,
+    )
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).bfloat16().save_pretrained(folder)
+    return ModelRef(str(folder))
+
+
+def make_adapter(folder, ref, policy, seed):
+    """A random adapter, saved by PEFT itself. Each seed answers differently."""
+    model = AutoModelForCausalLM.from_pretrained(ref.name)
+    torch.manual_seed(seed)
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=4,
+        lora_alpha=16,
+        target_modules="all-linear",
+        init_lora_weights=False,
+    )
+    get_peft_model(model, config).save_pretrained(folder)
+    write_manifest(folder, policy, ref, {})
+
+
+def make_home(root, ref):
+    home = Home(root)
+    for seed, (name, policy) in enumerate(
+        {"masked": "mask", "clinic": "reveal", "lawfirm": "reveal"}.items()
+    ):
+        make_adapter(home.adapters / name, ref, policy, seed)
+    create_database(home.database)
+    for adapter, secret in KEYS.items():
+        KeyStore(home.database).add(KeyEntry(f"{adapter}-key", adapter, secret))
+    KeyStore(home.database).add(KeyEntry("paper", "clinic", PAPER_KEY))
+    home.settings.write_text(f"format = 1\nmodel = {json.dumps(ref.name)}\nmax_tokens = 12\n")
+    return home
+
+
+def final(replies):
+    return deque(replies, maxlen=1)[0]
+
+
+def sql(home, statement, *values):
+    with closing(sqlite3.connect(home.database)) as connection, connection:
+        return connection.execute(statement, values).fetchall()
+
+
+def last_reason(home):
+    return sql(home, "SELECT reason FROM access_log ORDER BY id DESC")[0][0]

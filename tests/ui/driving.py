@@ -1,0 +1,30 @@
+"""Uses the page as a visitor does."""
+
+from playwright.sync_api import expect
+
+
+def open_chat(tab, url):
+    tab.goto(url)
+    expect(tab.locator("#sides .answer.done")).to_have_count(2)
+    tab.get_by_role("tab", name="Chat").click()
+    return tab.locator("#chat")
+
+
+def button(area, name):
+    return area.get_by_role("button", name=name, exact=True)
+
+
+def send(area, question):
+    box = area.locator(".message-field :is(input, textarea)")
+    box.fill(question)
+    box.press("Enter")
+    return box
+
+
+def ask(chat, question):
+    """The finished answer."""
+    earlier = chat.locator(".answer").count()
+    send(chat, question)
+    expect(chat.locator(".answer.done")).to_have_count(earlier + 1)
+    expect(button(chat, "Send")).to_be_enabled()
+    return chat.locator(".answer").last

@@ -1,0 +1,86 @@
+"""A conversation is context only for the key and the adapter that produced it."""
+
+from collections import deque
+
+import pytest
+
+from locket_app.demo.keys import WRONG_DEMO_KEY
+from locket_app.errors import InputError
+from locket_app.ui import conversation
+from locket_app.ui.history import Desks
+from locket_app.ui.markup import highlighted
+from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY, sql
+
+
+@pytest.fixture
+def desk():
+    return Desks(panes=1).get("visitor", "tab")
+
+
+@pytest.fixture
+def context_of(locket, monkeypatch):
+    """Asks a question, and returns the earlier questions that the model was shown with it."""
+    prompts, prompt = [], locket.engine.prompt
+    monkeypatch.setattr(
+        locket.engine,
+        "prompt",
+        lambda messages, limit: prompts.append(messages) or prompt(messages, limit),
+    )
+
+    def ask(desk, key, question):
+        deque(conversation.ask(locket, desk, [key], question))
+        return [message["content"] for message in prompts[-1][:-1] if message["role"] == "user"]
+
+    return ask
+
+
+@pytest.mark.parametrize("other", ["", WRONG_DEMO_KEY, LAWFIRM_KEY, PAPER_KEY])
+def test_another_key_gets_no_history(desk, context_of, other):
+    context_of(desk, CLINIC_KEY, "First")
+    assert context_of(desk, other, "Second") == []
+    assert context_of(desk, CLINIC_KEY, "Third") == ["First"]
+
+
+def test_a_key_in_the_prefix_lasts_one_message(locket, desk, context_of):
+    context_of(desk, "", f"[KEYED_TOKEN={CLINIC_KEY}] First")
+    assert desk.panes[0].shown[-1].question == "First"
+    with pytest.raises(InputError, match="Nothing has been asked"):
+        conversation.retry(locket, desk, [""])
+    assert context_of(desk, "", "Second") == []
+
+
+def test_a_key_that_has_died_loses_what_it_revealed(desk, context_of, home):
+    context_of(desk, CLINIC_KEY, "First")
+    sql(home, "DELETE FROM keys")
+    assert context_of(desk, CLINIC_KEY, "Second") == []
+
+
+def test_history_needs_the_same_cookie(context_of):
+    desks = Desks(panes=1)
+    for visitor in ("one", "another", None, None):
+        assert context_of(desks.get(visitor, "tab"), CLINIC_KEY, "Hi") == []
+    assert context_of(desks.get("one", "tab"), CLINIC_KEY, "Again") == ["Hi"]
+
+
+def test_typing_a_key_letter_by_letter_loses_no_conversation(locket, desk, context_of):
+    context_of(desk, "", "First")
+    for length in range(len(CLINIC_KEY) + 1):
+        conversation.change_keys(locket, desk, [CLINIC_KEY[:length]])
+    assert desk.panes[0].route.unlocked
+    assert context_of(desk, "", "Second") == ["First"]
+
+
+def test_a_failed_answer_is_shown_but_is_no_context(locket, desk, context_of):
+    hook = locket.engine.base.model.lm_head.register_forward_hook(lambda *_: 1 / 0)
+    context_of(desk, CLINIC_KEY, "First")
+    hook.remove()
+    assert "The model failed" in desk.panes[0].shown[-1].interruption
+    assert not desk.busy
+    assert context_of(desk, CLINIC_KEY, "Second") == []
+
+
+def test_highlighting_changes_no_word():
+    assert highlighted("<b>Maya Okafor's is [MASK]") == (
+        '&lt;b&gt;<mark class="private">Maya Okafor</mark>&#x27;s is '
+        '<mark class="mask">[MASK]</mark>'
+    )

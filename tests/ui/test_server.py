@@ -1,0 +1,72 @@
+"""The server, called directly as any client could."""
+
+import json
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+
+from locket_app.errors import UnavailableError
+from locket_app.ui.guard import COOKIE, Visitors
+from locket_app.ui.server import launch
+from locket_app.ui.startup import Startup
+from tests.tiny import CLINIC_KEY
+
+
+def call(client, handler, *data):
+    """Runs one of the side-by-side tab's handlers, and returns all that the server sent back."""
+    index = next(
+        each["id"]
+        for each in client.get("config").json()["dependencies"]
+        if each["api_name"] == handler
+    )
+    client.post(
+        "gradio_api/queue/join", json={"data": data, "fn_index": index, "session_hash": "same"}
+    ).raise_for_status()
+    text = client.get("gradio_api/queue/data?session_hash=same").text
+    events = [json.loads(line[5:]) for line in text.split("\n") if line.startswith("data:")]
+    assert [event["success"] for event in events if event["msg"] == "process_completed"] == [True]
+    return text
+
+
+def test_a_session_hash_and_even_the_key_do_not_fetch_anothers_history(url):
+    with (
+        httpx.Client(base_url=url, timeout=60) as first,
+        httpx.Client(base_url=url, timeout=60) as second,
+    ):
+        call(first, "send", "Zebra?", CLINIC_KEY, "")
+        assert "Zebra" in call(first, "check_keys", CLINIC_KEY, "")
+        assert "Zebra" not in call(second, "check_keys", CLINIC_KEY, "")
+
+
+def test_what_would_store_or_expose_data_is_closed(url, home):
+    with httpx.Client(base_url=url, timeout=60) as client:
+        call(client, "check_keys", CLINIC_KEY, "")
+        for path in (
+            "deep_link?session_hash=same",
+            "deep_link/?session_hash=same",
+            "runs",
+            f"file={home.database}",
+        ):
+            assert client.get(f"gradio_api/{path}").status_code in (403, 404)
+        assert client.get("monitoring").status_code == 403
+        assert client.post("gradio_api/upload", files={"files": b"x"}).status_code == 404
+        assert client.post("gradio_api/queue/join", content=b" " * 2_000_001).status_code == 413
+
+
+def test_the_cookie_is_the_servers_own(url):
+    assert "HttpOnly; SameSite=Lax" in httpx.get(url).headers["set-cookie"]
+    assert (
+        "Secure; Partitioned"
+        in httpx.get(url, headers={"x-forwarded-proto": "https"}).headers["set-cookie"]
+    )
+    visitors = Visitors()
+    assert visitors.identify({COOKIE: visitors.issue()})
+    for forged in ("", "me", "me.é", Visitors().issue()):
+        assert visitors.identify({COOKIE: forged}) is None
+
+
+def test_a_busy_port_says_what_to_do(url, locket):
+    settings = locket.settings.model_copy(update={"port": urlsplit(url).port})
+    with pytest.raises(UnavailableError, match="--port"):
+        launch(Startup(lambda progress: locket), settings)
