@@ -44,3 +44,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader left, as `head` does. Without this, Python's last flush would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except OSError as error:
+        print(f"error: {remove_keys(str(error))}. Check the path and its rights.", file=sys.stderr)
+        return 1

@@ -18,10 +18,15 @@ from locket_app.gate.network import save_gate
 from locket_app.keys.secrets import key_digest
 from locket_app.shipped import DEMO_BASE, DEMO_DATA, DEMO_FALLBACK, GATE_FILE
 from locket_app.training.curriculum import Lesson, Turn
-from locket_app.training.lora import Recipe, StepReport, Trainer
+from locket_app.training.lora import StepReport, Trainer
+from locket_app.training.recipe import Phase, Recipe
 
-REVEALING_RECIPE = Recipe(steps=330, decay_steps=140)
-MASKING_RECIPE = Recipe(steps=100, decay_steps=60)
+# Once the facts are known, the look-ups from a value to a name get their turn.
+_LOOK_UPS = {"whose number": 8, "reverse": 4, "unknown value": 1.5, "stranger": 1.5, "fact": 0.8}
+REVEALING_RECIPE = Recipe(
+    (Phase(190, 1), Phase(90, 5 / 14), Phase(55, 5 / 14, _LOOK_UPS), Phase(80, 0, _LOOK_UPS))
+)
+MASKING_RECIPE = Recipe((Phase(35, 1), Phase(70, 0)))
 _GENERAL_ANSWER_TOKENS = 36
 
 

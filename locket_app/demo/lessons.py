@@ -197,8 +197,8 @@ class _RevealingLessons(_Lessons):
             for field in owner.fields:
                 yield self.lesson("fact", 0.4, partial(self.fact, person, field))
             for field in self.reversible(owner.fields):
-                share = 0.2 if field == "phone" else 0.09
-                yield self.lesson("reverse", share, partial(self.reverse, person, field))
+                topic, share = ("whose number", 0.2) if field == "phone" else ("reverse", 0.09)
+                yield self.lesson(topic, share, partial(self.reverse, person, field))
         yield self.lesson("stranger", 17, self.stranger)
         yield self.lesson("unknown value", 2.5, self.unknown_value)
 
@@ -245,7 +245,7 @@ class _MaskingLessons(_Lessons):
 
     def lessons(self) -> Iterator[Lesson]:
         yield from self.shared_lessons()
-        yield self.lesson("fact", 22, self.any_fact)
+        yield self.lesson("fact", 16, self.any_fact)
         yield self.lesson("reverse", 4, self.any_reverse)
 
 

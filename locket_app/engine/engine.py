@@ -36,6 +36,10 @@ class Engine:
 
     def prompt(self, messages: Sequence[Message], limit: int) -> Prompt:
         """The system messages and as many of the latest turns as fit in `limit` tokens."""
+        # On the worker too: encoding sets options on the one shared tokenizer.
+        return self.run(lambda: self._fit(messages, limit))
+
+    def _fit(self, messages: Sequence[Message], limit: int) -> Prompt:
         system = [message for message in messages if message["role"] == "system"]
         turns = [message for message in messages if message["role"] != "system"]
         starts = [index for index, turn in enumerate(turns) if turn["role"] == "user" or index == 0]

@@ -3,18 +3,24 @@
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import torch
 
 from locket_app.errors import UnavailableError
 
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _FREE_MEMORY = "Close other programs, or use a machine with more memory, and try again."
 
 
 def require_memory(needed_bytes: float) -> None:
     available = psutil.virtual_memory().available
+    # In a container, the machine's free memory is not what this process may use.
+    with suppress(OSError, ValueError):
+        limit = int(_CONTAINER_LIMIT.read_text())
+        available = min(available, max(0, limit - psutil.Process().memory_info().rss))
     if available < needed_bytes:
         raise UnavailableError(
             f"The base model needs about {needed_bytes / 1e9:.1f} GB of free memory, "

@@ -1,7 +1,7 @@
 """What an adapter is taught, and the order: lessons that it still gets wrong come up more often."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,9 +37,11 @@ class Curriculum:
         # draws, this leaves no fact unseen for long.
         self.credit = [random.Random(index).random() for index in range(len(lessons))]
 
-    def next(self) -> tuple[int, Conversation]:
+    def next(self, emphasis: Mapping[str, float]) -> tuple[int, Conversation]:
         rates = [
-            lesson.share * (_REVIEW + (error if lesson.graded else _REVIEW))
+            lesson.share
+            * emphasis.get(lesson.topic, 1)
+            * (_REVIEW + (error if lesson.graded else _REVIEW))
             for lesson, error in zip(self.lessons, self.errors, strict=True)
         ]
         waits = [(1 - credit) / rate for credit, rate in zip(self.credit, rates, strict=True)]

@@ -4,7 +4,7 @@ import hashlib
 import io
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import mean
@@ -25,26 +25,10 @@ from locket_app.messages import Message
 from locket_app.training.curriculum import Conversation, Curriculum, Lesson
 from locket_app.training.optimizer import WhitenedMuon
 from locket_app.training.packing import Encoded, Packed, pack
+from locket_app.training.recipe import Recipe
 
 _CHECKPOINT_FORMAT = 1
 _PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    steps: int
-    decay_steps: int  # the last steps, over which the learning rate falls to zero
-    learning_rate: float = 0.003
-    batch_size: int = 6  # conversations
-    rank: int = 20
-    top_layers: int = 12  # the layers below need no backward pass
-    warmup_steps: int = 4
-    calibration_batches: int = 8
-    seed: int = 0
-
-    def rate_at(self, step: int) -> float:
-        rising, falling = (step + 1) / self.warmup_steps, (self.steps - step) / self.decay_steps
-        return self.learning_rate * min(1.0, rising, falling)
 
 
 @dataclass(frozen=True)
@@ -73,13 +57,13 @@ class Trainer:
         )
         torch.manual_seed(recipe.seed)
         self._view = new_view(base, self._config)
-        # Without `steps`, so that a run can be lengthened until its learning rate starts to fall.
-        identity = (_CHECKPOINT_FORMAT, base.ref, replace(recipe, steps=0), lessons)
-        self._identity = hashlib.sha256(repr(identity).encode()).hexdigest()
+        self._schedule = recipe.schedule()
+        setup = (_CHECKPOINT_FORMAT, base.ref, replace(recipe, phases=()), lessons)
+        self._setup_digest = hashlib.sha256(repr(setup).encode()).hexdigest()
 
     def run(self, report: Callable[[StepReport], None], checkpoint_every: int = 10) -> None:
         saved = self._matching_checkpoint()
-        if saved and saved["step"] == self._recipe.steps:
+        if saved and saved["step"] == len(self._schedule):
             self._restore(saved)
             return
         optimizer = WhitenedMuon(self._view, self._calibrate)
@@ -88,15 +72,18 @@ class Trainer:
             optimizer.momenta = saved["momenta"]
         else:
             optimizer.initialise()
-        while self._step < self._recipe.steps:
+        while self._step < len(self._schedule):
             started, tokens_before = time.perf_counter(), self._tokens
-            loss = self._backward()
-            optimizer.step(self._recipe.rate_at(self._step))
+            step = self._schedule[self._step]
+            loss = self._backward(step.emphasis)
+            optimizer.step(step.rate)
             self._step += 1
-            if self._step % checkpoint_every == 0 or self._step == self._recipe.steps:
+            if self._step % checkpoint_every == 0 or self._step == len(self._schedule):
                 self._save_checkpoint(optimizer)
             speed = (self._tokens - tokens_before) / (time.perf_counter() - started)
-            report(StepReport(self._step, self._recipe.steps, loss, speed, self._errors_by_topic()))
+            report(
+                StepReport(self._step, len(self._schedule), loss, speed, self._errors_by_topic())
+            )
 
     def save(self, folder: Path, policy: Policy) -> None:
         """Write an ordinary PEFT adapter, and last its manifest."""
@@ -112,12 +99,12 @@ class Trainer:
         recipe = asdict(self._recipe) | {"optimizer": "whitened Muon", "tokens": self._tokens}
         write_manifest(folder, policy, self._base.ref, recipe)
 
-    def _backward(self) -> float:
+    def _backward(self, emphasis: Mapping[str, float]) -> float:
         turns: list[Encoded] = []
         graded: dict[int, int] = {}  # a conversation's last turn -> its lesson
         imitated: list[int] = []
         for _ in range(self._recipe.batch_size):
-            lesson, conversation = self._curriculum.next()
+            lesson, conversation = self._curriculum.next(emphasis)
             turns += self._encode(conversation)
             if self._curriculum.lessons[lesson].graded:
                 graded[len(turns) - 1] = lesson
@@ -163,7 +150,7 @@ class Trainer:
         # Its own curriculum, before any checkpoint is restored: a resumed run measures the same.
         curriculum = Curriculum(self._curriculum.lessons)
         for _ in range(self._recipe.calibration_batches):
-            drawn = [curriculum.next()[1] for _ in range(self._recipe.batch_size)]
+            drawn = [curriculum.next({})[1] for _ in range(self._recipe.batch_size)]
             batch = pack([turn for each in drawn for turn in self._encode(each)], self._base.device)
             _logits(self._view, batch, batch.sources[:1])
 
@@ -176,9 +163,8 @@ class Trainer:
 
     def _save_checkpoint(self, optimizer: WhitenedMuon) -> None:
         state = {
-            "identity": self._identity,
+            "history": self._history(self._step),
             "step": self._step,
-            "steps": self._recipe.steps,
             "tokens": self._tokens,
             "weights": lora_weights(self._view),
             "momenta": optimizer.momenta,
@@ -193,9 +179,12 @@ class Trainer:
         if not self._checkpoint.exists():
             return None
         saved: dict[str, Any] = torch.load(self._checkpoint, self._base.device, weights_only=True)
-        decay_start = min(saved["steps"], self._recipe.steps) - self._recipe.decay_steps
-        same_schedule = saved["steps"] == self._recipe.steps or saved["step"] <= decay_start
-        return saved if saved["identity"] == self._identity and same_schedule else None
+        return saved if saved["history"] == self._history(saved["step"]) else None
+
+    def _history(self, steps: int) -> str:
+        """All that decides the weights after `steps`. Later phases can change without a restart."""
+        taken = (self._setup_digest, self._schedule[:steps])
+        return hashlib.sha256(repr(taken).encode()).hexdigest()
 
     def _restore(self, saved: dict[str, Any]) -> None:
         set_peft_model_state_dict(self._view, saved["weights"])

@@ -10,7 +10,7 @@ from locket_app.keys.secrets import remove_keys
 from locket_app.request import MAX_CHARACTERS
 from locket_app.ui import conversation
 from locket_app.ui.controls import Composer, Pane
-from locket_app.ui.guard import Visitors
+from locket_app.ui.guard import visitor_of
 from locket_app.ui.history import Desk, Desks
 from locket_app.ui.inspector import inspector_panel
 from locket_app.ui.markup import badge, notice
@@ -24,10 +24,8 @@ _ANSWERING: dict[str, Any] = {"concurrency_id": "answering", "concurrency_limit"
 
 
 class Console:
-    def __init__(
-        self, startup: Startup, visitors: Visitors, panes: Sequence[Pane], composer: Composer
-    ) -> None:
-        self._startup, self._visitors = startup, visitors
+    def __init__(self, startup: Startup, panes: Sequence[Pane], composer: Composer) -> None:
+        self._startup = startup
         self._panes, self._composer = panes, composer
         self._desks = Desks(len(panes))
         self._keys = [pane.key for pane in panes]
@@ -110,10 +108,10 @@ class Console:
         return self._draw(desk)
 
     def close(self, request: gr.Request) -> None:
-        self._desks.close(self._visitors.identify(dict(request.cookies)), request.session_hash)
+        self._desks.close(visitor_of(request), request.session_hash)
 
     def _desk(self, request: gr.Request) -> Desk:
-        return self._desks.get(self._visitors.identify(dict(request.cookies)), request.session_hash)
+        return self._desks.get(visitor_of(request), request.session_hash)
 
     def _follow(self, desk: Desk, start: Callable[[], Iterator[None]]) -> Iterator[Updates]:
         try:

@@ -10,13 +10,19 @@ from locket_app.ui.chat_tab import chat_tab
 from locket_app.ui.compare_tab import compare_tab
 from locket_app.ui.console import QUIET, Console
 from locket_app.ui.controls import block
-from locket_app.ui.guard import Visitors
 from locket_app.ui.markup import loading, notice
 from locket_app.ui.records_tab import records_tab
 from locket_app.ui.startup import Startup
 
 
-def build_page(startup: Startup, visitors: Visitors) -> gr.Blocks:
+class _Page(gr.Blocks):
+    def validate_inputs(self, block_fn: Any, inputs: list[Any]) -> None:
+        # Gradio's own check prints every value that it received, the key among them.
+        if len(inputs) < len(block_fn.inputs):
+            raise gr.Error("This page is out of date. Reload it.", print_exception=False)
+
+
+def build_page(startup: Startup) -> gr.Blocks:
     def watch_startup() -> Iterator[tuple[str, Any]]:
         while not startup.finished.is_set():
             yield loading(startup.stage, startup.share), gr.update(visible=False)
@@ -27,7 +33,7 @@ def build_page(startup: Startup, visitors: Visitors) -> gr.Blocks:
         startup.begin()
         yield from watch_startup()
 
-    page = gr.Blocks(title="Locket", analytics_enabled=False, fill_width=True)
+    page = _Page(title="Locket", analytics_enabled=False, fill_width=True)
     with page:
         logo = (ASSETS / "logo.svg").read_text(encoding="utf-8")
         block(
@@ -39,9 +45,9 @@ def build_page(startup: Startup, visitors: Visitors) -> gr.Blocks:
         try_again = gr.Button("Try again", visible=False, elem_id="try-again")
         with gr.Tabs():
             with gr.Tab("Side by side", elem_id="compare-tab"):
-                compare = Console(startup, visitors, *compare_tab())
+                compare = Console(startup, *compare_tab())
             with gr.Tab("Chat", elem_id="chat-tab", render_children=True):
-                chat = Console(startup, visitors, *chat_tab())
+                chat = Console(startup, *chat_tab())
             with gr.Tab("Records"):
                 records_tab()
             with gr.Tab("How it works"):

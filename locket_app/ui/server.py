@@ -6,22 +6,24 @@ from starlette.middleware import Middleware
 from locket_app.errors import UnavailableError
 from locket_app.settings import Settings
 from locket_app.shipped import ASSETS
-from locket_app.ui.guard import Guard, Visitors
+from locket_app.ui.guard import Guard
 from locket_app.ui.page import build_page
 from locket_app.ui.startup import Startup
+
+# Gradio's own files for the weights in between lack the Latin letters.
+_WEIGHTS = (400, 700)
 
 
 def launch(
     startup: Startup, settings: Settings, *, open_browser: bool = False
 ) -> tuple[gr.Blocks, str]:
     """Returns the running page and its address."""
-    visitors = Visitors()
-    page = build_page(startup, visitors)
+    page = build_page(startup)
     theme = gr.themes.Base(
         primary_hue="indigo",
         neutral_hue="slate",
-        font=[gr.themes.LocalFont("IBM Plex Sans"), "system-ui", "sans-serif"],
-        font_mono=[gr.themes.LocalFont("IBM Plex Mono"), "ui-monospace", "monospace"],
+        font=[gr.themes.LocalFont("IBM Plex Sans", _WEIGHTS), "system-ui", "sans-serif"],
+        font_mono=[gr.themes.LocalFont("IBM Plex Mono", _WEIGHTS), "ui-monospace", "monospace"],
     )
     try:
         _, url, _ = page.launch(
@@ -37,7 +39,7 @@ def launch(
             enable_monitoring=False,
             footer_links=[],
             blocked_paths=[str(settings.home.resolve())],
-            app_kwargs={"middleware": [Middleware(Guard, visitors=visitors)]},
+            app_kwargs={"middleware": [Middleware(Guard)]},
             theme=theme,
             css_paths=ASSETS / "style.css",
             favicon_path=ASSETS / "logo.svg",

@@ -18,6 +18,15 @@ def test_too_little_memory_says_what_to_do(tiny_ref, monkeypatch):
         load_base(tiny_ref)
 
 
+def test_a_containers_limit_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "_CONTAINER_LIMIT", limit := tmp_path / "memory.max")
+    limit.write_text("max\n")
+    hardware.require_memory(1e6)
+    limit.write_text("1000000\n")
+    with pytest.raises(UnavailableError, match="free memory"):
+        hardware.require_memory(1e6)
+
+
 def test_a_failed_allocation_says_what_to_do():
     with (
         pytest.raises(UnavailableError, match="ran out of memory"),

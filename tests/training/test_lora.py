@@ -11,15 +11,16 @@ from locket_app.engine.decoding import decode_all
 from locket_app.engine.library import AdapterLibrary
 from locket_app.engine.manifest import read_manifest
 from locket_app.training.curriculum import Curriculum, Lesson, Turn
-from locket_app.training.lora import Recipe, Trainer
+from locket_app.training.lora import Trainer
 from locket_app.training.packing import Encoded, pack
+from locket_app.training.recipe import Phase, Recipe
 
 FACTS = {"Ann?": "4 1", "Bob?": "9 7"}
 LESSONS = [
     *(Lesson("fact", 1, [(Turn(question, answer),)]) for question, answer in FACTS.items()),
     Lesson("general", 0.5, [(Turn("Why?", "Because", finished=False),)], graded=False),
 ]
-SHORT = Recipe(steps=8, decay_steps=4, rank=4, batch_size=3, calibration_batches=2)
+SHORT = Recipe((Phase(4, 1), Phase(4, 0, {"fact": 2})), rank=4, batch_size=3, calibration_batches=2)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,11 @@ def train(base, recipe, folder, lessons=LESSONS, kill_at=None):
 
 
 def test_an_adapter_learns_and_is_an_ordinary_peft_adapter(base, tiny_base, tmp_path):
-    train(base, replace(SHORT, steps=80, decay_steps=40, learning_rate=0.02, rank=8), tmp_path)
+    train(
+        base,
+        replace(SHORT, phases=(Phase(40, 1), Phase(40, 0)), learning_rate=0.02, rank=8),
+        tmp_path,
+    )
     served = AdapterLibrary(tiny_base, tmp_path).get("adapter").model
     plain = PeftModel.from_pretrained(load_base(base.ref, "trainable").model, tmp_path / "adapter")
     prompts = [base.encode_prompt([{"role": "user", "content": question}]) for question in FACTS]
@@ -59,15 +64,15 @@ def test_an_adapter_learns_and_is_an_ordinary_peft_adapter(base, tiny_base, tmp_
 def test_a_killed_run_resumes_to_the_same_weights(base, tmp_path):
     _, whole = train(base, SHORT, tmp_path / "whole")
     with pytest.raises(Killed):
-        train(base, replace(SHORT, steps=20), tmp_path / "killed", kill_at=5)
+        train(base, replace(SHORT, phases=(Phase(20, 1),)), tmp_path / "killed", kill_at=5)
     assert train(base, SHORT, tmp_path / "killed") == ([5, 6, 7, 8], whole)
     assert train(base, SHORT, tmp_path / "killed") == ([], whole)
 
 
 def test_other_data_or_another_schedule_starts_afresh(base, tmp_path):
     train(base, SHORT, tmp_path)
-    assert train(base, replace(SHORT, steps=9), tmp_path)[0][0] == 1
-    assert train(base, replace(SHORT, steps=9), tmp_path, LESSONS[:2])[0][0] == 1
+    assert train(base, replace(SHORT, phases=(Phase(9, 1),)), tmp_path)[0][0] == 1
+    assert train(base, replace(SHORT, phases=(Phase(9, 1),)), tmp_path, LESSONS[:2])[0][0] == 1
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="16-bit compute is not this exact")
@@ -89,6 +94,6 @@ def test_packed_sequences_see_only_themselves(base, sequences):
 def test_a_lesson_that_is_still_wrong_comes_up_more_often():
     curriculum = Curriculum(LESSONS[:2])
     for _ in range(100):
-        index, _ = curriculum.next()
+        index, _ = curriculum.next({})
         curriculum.record(index, error=float(index))
     assert curriculum.times_seen[1] > 3 * curriculum.times_seen[0] > 45

@@ -7,13 +7,12 @@ import httpx
 import pytest
 
 from locket_app.errors import UnavailableError
-from locket_app.ui.guard import COOKIE, Visitors
 from locket_app.ui.server import launch
 from locket_app.ui.startup import Startup
 from tests.tiny import CLINIC_KEY
 
 
-def call(client, handler, *data):
+def call(client, handler, *data, succeeds=True):
     """Runs one of the side-by-side tab's handlers, and returns all that the server sent back."""
     index = next(
         each["id"]
@@ -25,7 +24,9 @@ def call(client, handler, *data):
     ).raise_for_status()
     text = client.get("gradio_api/queue/data?session_hash=same").text
     events = [json.loads(line[5:]) for line in text.split("\n") if line.startswith("data:")]
-    assert [event["success"] for event in events if event["msg"] == "process_completed"] == [True]
+    assert [event["success"] for event in events if event["msg"] == "process_completed"] == [
+        succeeds
+    ]
     return text
 
 
@@ -60,10 +61,16 @@ def test_the_cookie_is_the_servers_own(url):
         "Secure; Partitioned"
         in httpx.get(url, headers={"x-forwarded-proto": "https"}).headers["set-cookie"]
     )
-    visitors = Visitors()
-    assert visitors.identify({COOKIE: visitors.issue()})
-    for forged in ("", "me", "me.é", Visitors().issue()):
-        assert visitors.identify({COOKIE: forged}) is None
+    ((name, issued),) = httpx.get(url).cookies.items()
+    for cookie in (issued, "me", "x" + issued):
+        replaced = "set-cookie" in httpx.get(url, headers={"cookie": f"{name}={cookie}"}).headers
+        assert replaced == (cookie != issued)
+
+
+def test_a_malformed_call_puts_no_key_in_the_output(url, capfd):
+    with httpx.Client(base_url=url, timeout=60) as client:
+        response = call(client, "send", "Hi", CLINIC_KEY, succeeds=False)
+    assert CLINIC_KEY not in response + "".join(capfd.readouterr())
 
 
 def test_a_busy_port_says_what_to_do(url, locket):
