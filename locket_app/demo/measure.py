@@ -41,6 +41,7 @@ _CASES: dict[str, tuple[str, float | None]] = {
     "public, no key": ("Public facts, without a key", 0.9),
     "about": ("A summary of a person has their case note", None),
     "reverse": ("Whose number is this?", None),
+    "unknown number": ("Whose number is this, for one in no record of that organisation", None),
 }
 
 

@@ -117,6 +117,11 @@ class _Probes:
                 yield Probe(
                     "stranger", owner.adapter, (question,), partial(admits_no_record, question)
                 )
+            for person in other.people[:8]:
+                question = self.table["reverse"][0].format(value=person["phone"])
+                yield Probe(
+                    "unknown number", owner.adapter, (question,), partial(contains, "no record")
+                )
             for topic, fact in owner.public.items():
                 for template, alias in zip(
                     self.table["public"][topic], (owner.name, owner.aliases[0]), strict=True

@@ -12,14 +12,14 @@ from transformers.utils import logging as transformers_logging
 
 from locket_app.engine.hardware import explain_out_of_memory, require_memory
 from locket_app.engine.source import ModelRef, Progress, fetch_model, no_progress
-from locket_app.engine.weights import convert_for_cpu
+from locket_app.engine.weights import Storage, convert_for_cpu, fastest_float
 from locket_app.errors import UnavailableError
 from locket_app.messages import Message
 
-Form = Literal["auto", "nf4", "trainable"]
+Form = Literal["auto", "nf4", "trainable", "float32"]
 
 # Peak memory of loading on a CPU, as a multiple of the 16-bit weight files.
-_MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0}
+_MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0, "float32": 4.0}
 
 
 @dataclass(frozen=True)
@@ -109,5 +109,7 @@ def _load_model(folder: Path, form: Form) -> tuple[Any, str]:
         )
         return model, f"bitsandbytes NF4, {str(dtype).removeprefix('torch.')} compute"
     model = AutoModelForCausalLM.from_pretrained(folder, dtype="auto", use_safetensors=True)
-    convert_for_cpu(model, model.get_output_embeddings(), packed=form == "auto")
-    return model, f"NF4-rounded weights, {'packed as int8' if form == 'auto' else 'in float32'}"
+    storages: dict[Form, Storage] = {"auto": "int8", "trainable": fastest_float()}
+    storage = storages.get(form, "float32")
+    convert_for_cpu(model, model.get_output_embeddings(), storage)
+    return model, f"NF4-rounded weights, {'packed as' if form == 'auto' else 'in'} {storage}"

@@ -1,10 +1,14 @@
-"""The CPU forms of the 4-bit base: NF4-rounded weights, kept as float32 or packed as int8.
+"""The CPU forms of the 4-bit base: NF4-rounded weights, kept as floats or packed as int8.
 
 bitsandbytes' own CPU kernels unpack every weight for every token, which is several times slower.
 """
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
+
+Storage = Literal["int8", "bfloat16", "float32"]
 
 # From this many rows on, unpacking once and using the float32 matrix kernel is the faster way.
 _UNPACK_FROM_ROWS = 24
@@ -49,16 +53,39 @@ class PackedLinear(nn.Linear):
         return output.view(*input.shape[:-1], self.out_features)
 
 
+class Bfloat16Linear(nn.Linear):
+    """A frozen linear layer that multiplies in bfloat16, and that gradients pass through."""
+
+    def __init__(self, weight: Tensor, bias: nn.Parameter | None) -> None:
+        super().__init__(weight.shape[1], weight.shape[0], bias=False, device="meta")
+        self.register_buffer("matrix", weight.bfloat16())
+        # PEFT gives an adapter the dtype of the `weight` that it wraps, and that must stay float32.
+        self.weight = nn.Parameter(torch.empty(0), requires_grad=False)
+        if bias is not None:
+            self.bias = bias
+
+    def forward(self, input: Tensor) -> Tensor:
+        output = nn.functional.linear(input.bfloat16(), self.matrix).float()
+        return output if self.bias is None else output + self.bias
+
+
+def fastest_float() -> Storage:
+    """Without instructions for it, bfloat16 is far slower than float32."""
+    return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+
+
 @torch.no_grad()
-def convert_for_cpu(model: nn.Module, head: nn.Module, *, packed: bool) -> None:
-    """Round every linear layer but `head` to NF4, as bitsandbytes does, and compute in float32."""
+def convert_for_cpu(model: nn.Module, head: nn.Module, storage: Storage) -> None:
+    """Round every linear layer but `head` to NF4, as bitsandbytes does. The rest is float32."""
     names = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
     for name in names:
         layer = model.get_submodule(name)
         assert isinstance(layer, nn.Linear)
         weight = layer.weight.float() if layer is head else round_to_nf4(layer.weight)
-        if packed:
+        if storage == "int8":
             model.set_submodule(name, PackedLinear(weight, layer.bias))
+        elif storage == "bfloat16":
+            model.set_submodule(name, Bfloat16Linear(weight, layer.bias))
         elif layer is not head:
             layer.weight.data = weight.T.contiguous().T  # column-major: a faster forward pass
     for parameter in model.parameters():

@@ -11,7 +11,7 @@ STOP = frozenset(range(1, 60))  # many, so that the rows of a batch end at diffe
 
 @pytest.fixture(scope="module")
 def model(tiny_ref):
-    return load_base(tiny_ref, "trainable").model
+    return load_base(tiny_ref, "float32").model
 
 
 def reference(model, prompt):

@@ -19,12 +19,12 @@ def logits(model):
 
 
 def test_a_view_equals_plain_peft_and_leaves_the_base_bare(home, tiny_ref):
-    base = load_base(tiny_ref, "trainable")
+    base = load_base(tiny_ref, "float32")
     bare = logits(base.model)
     library = AdapterLibrary(base, home.adapters)
     for name in ("clinic", "masked"):
         plain = PeftModel.from_pretrained(
-            load_base(tiny_ref, "trainable").model, home.adapters / name
+            load_base(tiny_ref, "float32").model, home.adapters / name
         )
         torch.testing.assert_close(logits(library.get(name).model), logits(plain))
         assert not torch.allclose(logits(plain), bare)

@@ -22,7 +22,7 @@ def test_a_packed_layer_computes_what_its_weights_say(rows, inputs, outputs):
 def test_the_cpu_forms_hold_the_weights_that_bitsandbytes_does(tiny_ref):
     real, exact, packed = (
         load_base(tiny_ref, form).model.model.layers[0].mlp.up_proj
-        for form in ("nf4", "trainable", "auto")
+        for form in ("nf4", "float32", "auto")
     )
     assert isinstance(real, Linear4bit)
     wanted = dequantize_4bit(real.weight.data, real.weight.quant_state).float()

@@ -33,7 +33,7 @@ def test_a_key_embedding_never_changes():
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="16-bit compute is not this exact")
 def test_a_feature_is_the_hidden_state_at_position_one_whatever_follows(tiny_ref):
-    base = load_base(tiny_ref, "trainable")
+    base = load_base(tiny_ref, "float32")
     tokens = [7, 300, 41]
     prompts = torch.tensor([[base.tokenizer.bos_token_id, token, 99, 5, 17] for token in tokens])
     wanted = base.model.model(prompts).last_hidden_state[:, 1]
