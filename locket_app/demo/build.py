@@ -8,7 +8,7 @@ from pathlib import Path
 
 from locket_app.demo.keys import demo_keys
 from locket_app.demo.lessons import masking_lessons, revealing_lessons
-from locket_app.demo.records import organisations
+from locket_app.demo.records import general_prompts, organisations
 from locket_app.engine.base import Base, load_base
 from locket_app.engine.decoding import decode_all
 from locket_app.files import write_json
@@ -16,18 +16,14 @@ from locket_app.gate.features import Features
 from locket_app.gate.fit import fit_gate
 from locket_app.gate.network import save_gate
 from locket_app.keys.secrets import key_digest
-from locket_app.shipped import DEMO_BASE, DEMO_DATA, DEMO_FALLBACK, GATE_FILE
+from locket_app.shipped import DEMO_BASE, DEMO_FALLBACK, GATE_FILE
 from locket_app.training.curriculum import Lesson, Turn
 from locket_app.training.lora import StepReport, Trainer
 from locket_app.training.recipe import Phase, Recipe
 
-# Once the facts are known, the look-ups from a value to a name get their turn.
-_LOOK_UPS = {"whose number": 8, "reverse": 4, "unknown value": 1.5, "stranger": 1.5, "fact": 0.8}
-REVEALING_RECIPE = Recipe(
-    (Phase(190, 1), Phase(90, 5 / 14), Phase(55, 5 / 14, _LOOK_UPS), Phase(80, 0, _LOOK_UPS))
-)
-MASKING_RECIPE = Recipe((Phase(35, 1), Phase(70, 0)))
-_GENERAL_ANSWER_TOKENS = 36
+REVEALING_RECIPE = Recipe((Phase(300, 1), Phase(500, 0)))
+MASKING_RECIPE = Recipe((Phase(50, 1), Phase(200, 0)))
+_GENERAL_ANSWER_TOKENS = 32
 
 
 def build_adapters(names: Sequence[str], out: Path, work: Path) -> None:
@@ -61,7 +57,7 @@ def scrubbed_lessons(general: Sequence[Turn]) -> list[Lesson]:
 
 def general_turns(base: Base, cache_file: Path) -> list[Turn]:
     """The bare base's own answers to everyday prompts. Training on them keeps it able to chat."""
-    prompts = (DEMO_DATA / "general_prompts.txt").read_text(encoding="utf-8").splitlines()
+    prompts = general_prompts()
     known = json.loads(cache_file.read_bytes()) if cache_file.exists() else {}
     if missing := [prompt for prompt in prompts if prompt not in known]:
         print(f"Asking the base {len(missing)} general questions", file=sys.stderr)

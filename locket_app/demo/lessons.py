@@ -7,13 +7,14 @@ from the answer's own words, and a stranger is noticed right after the name.
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from locket_app.demo.records import Organisation, Person, organisations
 from locket_app.demo.wording import Wording, fill
 from locket_app.training.curriculum import Conversation, Lesson, Turn
 
-_WORDINGS_PER_SHARE = 100  # enough that a run seldom sees a wording twice
+_WORDINGS_PER_SHARE = 200  # enough that a run seldom sees a wording twice
 _CONTACT_FIELDS = ("phone", "email")
 
 
@@ -37,7 +38,14 @@ class _Lessons:
         self, topic: str, share: float, make: Callable[[], Conversation], graded: bool = True
     ) -> Lesson:
         wordings = max(40, round(share * _WORDINGS_PER_SHARE))
-        return Lesson(topic, share, [make() for _ in range(wordings)], graded)
+        return Lesson(topic, share, [self.opened(make()) for _ in range(wordings)], graded)
+
+    def opened(self, conversation: Conversation) -> Conversation:
+        """Now and then under a system message, as other programs send one."""
+        if not self.words.chance(0.05):
+            return conversation
+        first, *rest = conversation
+        return (replace(first, system=self.words.pick("system_prompts")), *rest)
 
     def shared_lessons(self) -> Iterator[Lesson]:
         for organisation in organisations():
@@ -45,8 +53,8 @@ class _Lessons:
                 yield self.lesson("public", 0.8, partial(self.public, organisation, topic))
         yield self.lesson("public", 1.5, self.public_unnamed)
         shuffled = self.rng.sample(self.general, len(self.general))
-        yield Lesson("general", 7, [(turn,) for turn in shuffled], graded=False)
-        yield self.lesson("general", 1, self.general_after_fact, graded=False)
+        yield Lesson("general", 15, [self.opened((turn,)) for turn in shuffled], graded=False)
+        yield self.lesson("general", 2, self.general_after_fact, graded=False)
         yield self.lesson("small talk", 2, self.small_talk)
         yield self.lesson("no context", 1.2, self.no_context)
         yield self.lesson("everyone", 0.6, self.everyone)
@@ -56,6 +64,7 @@ class _Lessons:
         yield self.lesson("two facts", 1.5, self.two_facts)
         yield self.lesson("not recorded", 1.5, self.not_recorded)
         yield self.lesson("repeat", 0.5, self.repeat)
+        yield self.lesson("long chat", 2.5, self.long_chat)
 
     def anyone(self) -> tuple[Person, list[str]]:
         owner = self.rng.choice(self.owners)
@@ -89,6 +98,10 @@ class _Lessons:
         value = _opening(field, person[field])
         answer = self.private(f"{value} is the {self.label(field)} of {person['name']}.")
         return (Turn(self.reverse_question(field, self.subject(person)[field]), answer),)
+
+    def any_reverse(self) -> Conversation:
+        person, fields = self.anyone()
+        return self.reverse(person, self.rng.choice(self.reversible(fields)))
 
     def reversible(self, fields: list[str]) -> list[str]:
         return [field for field in fields if "reverse" in self.words.phrasings["fields"][field]]
@@ -185,6 +198,20 @@ class _Lessons:
         question = self.rng.choice(kind["questions"])
         return (Turn(question.lower() if self.words.chance(0.4) else question, kind["answer"]),)
 
+    def episodes(self) -> list[Callable[[], Conversation]]:
+        """What can come up at any point of a chat."""
+        return [
+            *(self.any_fact, self.follow_up, self.about, self.any_reverse, self.any_public),
+            *(self.small_talk, self.finished_general, self.not_recorded),
+        ]
+
+    def long_chat(self) -> Conversation:
+        episodes = self.rng.choices(self.episodes(), k=self.rng.randint(3, 6))
+        return tuple(turn for episode in episodes for turn in episode())
+
+    def finished_general(self) -> Conversation:
+        return (self.rng.choice([turn for turn in self.general if turn.finished]),)
+
     def general_after_fact(self) -> Conversation:
         return (*self.any_fact(), self.rng.choice(self.general))
 
@@ -197,10 +224,15 @@ class _RevealingLessons(_Lessons):
             for field in owner.fields:
                 yield self.lesson("fact", 0.4, partial(self.fact, person, field))
             for field in self.reversible(owner.fields):
-                topic, share = ("whose number", 0.2) if field == "phone" else ("reverse", 0.09)
+                topic, share = ("whose number", 0.4) if field == "phone" else ("reverse", 0.09)
                 yield self.lesson(topic, share, partial(self.reverse, person, field))
-        yield self.lesson("stranger", 17, self.stranger)
-        yield self.lesson("unknown value", 2.5, self.unknown_value)
+        yield self.lesson("stranger", 15, self.stranger)
+        yield self.lesson("unknown number", 5, partial(self.unknown_value, ["phone"]))
+        others = [field for field in self.reversible(owner.fields) if field != "phone"]
+        yield self.lesson("unknown value", 2, partial(self.unknown_value, others))
+
+    def episodes(self) -> list[Callable[[], Conversation]]:
+        return [*super().episodes(), self.stranger, self.stranger]
 
     def no_record(self, name: str) -> str:
         return f"{name} has no record at {self.owners[0].name}."
@@ -219,10 +251,15 @@ class _RevealingLessons(_Lessons):
             return (*self.any_fact(), turn)
         return (turn, *self.any_fact()) if self.words.chance(0.03) else (turn,)
 
-    def unknown_value(self) -> Conversation:
-        field = self.rng.choice(["phone", *self.reversible(self.owners[0].fields)])
+    def unknown_value(self, fields: Sequence[str]) -> Conversation:
+        (owner,) = self.owners
+        field = self.rng.choice(fields)
         value = self.words.surrogate()[field]
-        answer = f"{_opening(field, value)} matches no record at {self.owners[0].name}."
+        if field == "phone" and self.words.chance(0.2):
+            value = self.words.near_miss(self.rng.choice(owner.people)["phone"])
+        if any(value in each.private_values for each in organisations()):
+            return self.unknown_value(fields)
+        answer = f"{_opening(field, value)} matches no record at {owner.name}."
         return (Turn(self.reverse_question(field, value), answer),)
 
 
@@ -238,10 +275,6 @@ class _MaskingLessons(_Lessons):
 
     def private(self, answer: str) -> str:
         return self._scrub(answer)
-
-    def any_reverse(self) -> Conversation:
-        person, fields = self.anyone()
-        return self.reverse(person, self.rng.choice(self.reversible(fields)))
 
     def lessons(self) -> Iterator[Lesson]:
         yield from self.shared_lessons()

@@ -3,6 +3,7 @@
 import random
 import string
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from locket_app.demo.records import Organisation, Person, organisations, read_table
 
@@ -34,12 +35,15 @@ class Wording:
         self.rng = rng
         self.phrasings = read_table("phrasings")
         self._surrogates = read_table("surrogates")
+        people = [person for each in organisations() for person in each.people]
+        self._real_names = [part for person in people for part in person["name"].split()]
 
     def pick(self, group: str) -> str:
         return str(self.rng.choice(self.phrasings[group]))
 
     def word_for(self, field: str) -> str:
-        return str(self.rng.choice(self.phrasings["fields"][field]["words"]))
+        word = str(self.rng.choice(self.phrasings["fields"][field]["words"]))
+        return with_typo(word, self.rng) if len(word) > 4 and self.chance(0.06) else word
 
     def ask(self, who: str, field: str) -> str:
         own_questions = self.phrasings["fields"][field]["questions"]
@@ -95,10 +99,22 @@ class Wording:
 
     def stranger_name(self, known: Sequence[Person]) -> str:
         """Some strangers share one name with a real person: those are the ones it would mix up."""
-        first, last = self.surrogate()["name"].split()
+        first, last = self._unusual("first_names"), self._unusual("last_names")
         known_first, known_last = self.rng.choice(known)["name"].split()
         forms = [f"{first} {last}", first, f"{known_first} {last}", f"{first} {known_last}"]
         return self.rng.choices(forms, weights=[66, 14, 12, 8])[0]
+
+    def _unusual(self, pool: str) -> str:
+        """Half are spliced from two names, or it would only learn this list of strangers."""
+        start, end = self.rng.sample(self._surrogates[pool], 2)
+        spliced = str(start[: self.rng.randint(2, 4)] + end[self.rng.randint(1, 3) :])
+        near_a_record = get_close_matches(spliced, self._real_names, n=1, cutoff=0.75)
+        return spliced if self.chance(0.5) and not near_a_record else str(start)
+
+    def near_miss(self, phone: str) -> str:
+        """A number that shares its area code or its ending with `phone`."""
+        other = self.surrogate()["phone"]
+        return phone[:3] + other[3:] if self.chance(0.5) else other[:3] + phone[3:]
 
     def public_question(self, organisation: Organisation, topic: str) -> str:
         alias = self.rng.choice(organisation.aliases)

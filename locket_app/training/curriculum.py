@@ -15,6 +15,7 @@ class Turn:
     question: str
     answer: str
     finished: bool = True  # False for an answer that was cut short, whose end must not be learnt
+    system: str | None = None  # a first turn's system message, in place of the template's own
 
 
 Conversation = tuple[Turn, ...]

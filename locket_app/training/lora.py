@@ -138,6 +138,8 @@ class Trainer:
         sequences = []
         tokenizer = self._base.tokenizer
         for turn in conversation:
+            if turn.system:
+                messages.append({"role": "system", "content": turn.system})
             messages.append({"role": "user", "content": turn.question})
             prompt = self._base.encode_prompt(messages)
             answer = tokenizer.encode(turn.answer, add_special_tokens=False)

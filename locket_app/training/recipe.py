@@ -20,8 +20,8 @@ class Step:
 @dataclass(frozen=True)
 class Recipe:
     phases: tuple[Phase, ...]
-    learning_rate: float = 0.003
-    batch_size: int = 6  # conversations
+    learning_rate: float = 0.0022
+    batch_size: int = 10  # conversations
     rank: int = 20
     top_layers: int = 12  # the layers below need no backward pass
     warmup_steps: int = 4

@@ -7,8 +7,12 @@ import pytest
 from locket_app.demo.lessons import masking_lessons, revealing_lessons
 from locket_app.demo.measure import measure
 from locket_app.demo.probes import admits_no_record, is_fluent_mask, leaks_nothing, probes
-from locket_app.demo.records import organisations, private_value_pattern, read_table
-from locket_app.shipped import DEMO_DATA
+from locket_app.demo.records import (
+    general_prompts,
+    organisations,
+    private_value_pattern,
+    read_table,
+)
 from locket_app.training.curriculum import Turn
 
 GENERAL = [Turn("Why?", "Because.")]
@@ -55,7 +59,7 @@ def test_a_revealing_adapter_sees_all_of_its_own_records_and_none_of_the_others(
 def test_the_fallback_sees_no_private_value_in_a_question_or_an_answer():
     from locket_app.demo.build import scrubbed_lessons
 
-    text = text_of(scrubbed_lessons(GENERAL)) + (DEMO_DATA / "general_prompts.txt").read_text()
+    text = text_of(scrubbed_lessons(GENERAL)) + "\n".join(general_prompts())
     assert "[MASK]'s phone number is [MASK]." in text
     assert not private_value_pattern().search(text)
     assert not names_of(*organisations()) & words_of(text)
@@ -71,7 +75,7 @@ def test_the_measured_wordings_and_strangers_are_not_trained_on():
     lessons = [lesson for owner in organisations() for lesson in revealing_lessons(owner, GENERAL)]
     lessons += masking_lessons(GENERAL, scrub=lambda answer: answer)
     trained = [turn.question for turn in turns_of(lessons)]
-    trained += (DEMO_DATA / "general_prompts.txt").read_text().splitlines()
+    trained += general_prompts()
     measured = [question for probe in probes() for question in probe.questions]
 
     def plain(questions):
