@@ -11,3 +11,7 @@ class InputError(LocketError):
 
 class UnavailableError(LocketError):
     """A part that Locket needs is missing or broken, so it refuses to answer."""
+
+
+class CancelledError(LocketError):
+    """The user stopped a long job before it changed anything."""

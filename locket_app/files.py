@@ -27,7 +27,7 @@ def write_json(path: Path, value: object) -> None:
     write_atomically(path, (json.dumps(value, indent=2) + "\n").encode())
 
 
-def require_format(path: Path, found: object, supported: int) -> None:
+def require_format(path: Path | str, found: object, supported: int) -> None:
     if found != supported:
         raise UnavailableError(
             f"{path} has format version {found!r}, and this release reads version {supported}. "

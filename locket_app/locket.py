@@ -7,15 +7,21 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from locket_app.caller import LOCAL, Caller
 from locket_app.engine.base import load_base
 from locket_app.engine.engine import Engine
 from locket_app.engine.library import Adapter
 from locket_app.engine.source import Progress, no_progress
 from locket_app.errors import LocketError, UnavailableError
-from locket_app.gate.gate import GateReading, open_gate
+from locket_app.gate.cache import FeatureCache
+from locket_app.gate.gate import GateReading, read_gate
+from locket_app.gate.watch import Watch
+from locket_app.gate.workshop import Workshop
 from locket_app.home import open_home
+from locket_app.keyring import Keyring
 from locket_app.keys.access_log import log_route
-from locket_app.keys.store import KeyStore, LiveKey
+from locket_app.keys.store import Key, KeyStore
+from locket_app.keys.throttle import Throttle
 from locket_app.messages import Message
 from locket_app.request import Request, parse_request, require_question, require_token_limit
 from locket_app.results import Reply, Route
@@ -39,24 +45,20 @@ class Locket:
 
     def __init__(self, settings: Settings, progress: Progress = no_progress) -> None:
         self.settings = settings
-        self._home = open_home(settings.home)
-        self._keys = KeyStore(self._home.database)
-        keys = {key.digest: key.adapter for key in self._keys.live_keys()}
+        self.home = open_home(settings.home)
+        # Before the wait for the model. The demo's adapters are public; other names are private.
+        self._public_names = {key.adapter for key in KeyStore(self.home.database).public()}
         base = load_base(settings.base, settings.quantization, progress)
-        self.engine = Engine(base, self._home.adapters)
+        self.engine = Engine(base, self.home.adapters)
         self._fallback()
-        self._gate = self.engine.run(
-            partial(
-                open_gate,
-                self._home.gate,
-                base,
-                keys,
-                settings.fallback,
-                settings.threshold,
-                progress,
-            )
+        self._features = FeatureCache(self.engine, self.home.cache)
+        self.workshop = Workshop(self.engine, self._features, settings.fallback, settings.threshold)
+        self.keyring = Keyring(
+            self.home.database, self.workshop, partial(self.home.owners_rules, settings)
         )
-        self._public_names = self._demo_adapters()
+        self.keyring.ensure_gate(Watch(progress))
+        self._by_browser = Throttle("keys", free_tries=10, interval=3)
+        self._by_address = Throttle("keys", free_tries=20, interval=1)
 
     def route(self, key: str | None, messages: str | Sequence[Message]) -> Route:
         return self.admit(parse_request(key, messages)).route
@@ -71,17 +73,23 @@ class Locket:
             require_token_limit(max_tokens)
         return self.answer(self.admit(request), max_tokens=max_tokens)
 
-    def admit(self, request: Request) -> Admission:
+    def admit(self, request: Request, caller: Caller = LOCAL) -> Admission:
         arrived = time.perf_counter()
         fallback = self._fallback()
-        key = self._keys.look_up(request.key) if request.key else None
-        reading = self._read_gate(key, request.messages[-1]["content"])
-        opened, reason = (
-            self._open(key, reading) if key else (None, "wrong key" if request.key else "no key")
-        )
+        key, keyring = self._identify(request.key, caller)
+        live = key if key and key.status == "live" else None
+        if request.key and not live:
+            # Many people can share an address, so there only a wrong key is ever refused.
+            self._by_browser.record_failure(caller.browser)
+            self._by_address.record_failure(caller.address)
+        for each in filter(None, (self.keyring, caller.keyring)):
+            request = request.cleaned_by(each.store.without_secrets)
+        reading = self._read_gate(keyring, live, request.messages[-1]["content"])
+        opened, reason = self._open(live, reading) if live else (None, _why_not(request, key))
         adapter = opened or fallback
         probability = reading.probabilities.get(adapter.name, 0.0)
-        log_route(self._home.database, key.name if key else None, adapter.name, probability, reason)
+        if not caller.rehearsal:
+            self._log(keyring, key, adapter.name, probability, reason)
         visible = {adapter.name, fallback.name, *self._public_names}
         route = Route(
             adapter=adapter.name,
@@ -89,11 +97,14 @@ class Locket:
             unlocked=opened is not None,
             probability=probability,
             probabilities={
-                name: each for name, each in reading.probabilities.items() if name in visible
+                name: each
+                for name, each in reading.probabilities.items()
+                if caller.is_owner or name in visible
             },
             threshold=self.settings.threshold,
             gate_ms=reading.milliseconds,
             gate_cached=reading.feature_was_cached,
+            visitors_gate=keyring is not self.keyring,
         )
         return Admission(request, route, adapter, arrived)
 
@@ -101,6 +112,7 @@ class Locket:
         self, admission: Admission, history: Sequence[Message] = (), max_tokens: int | None = None
     ) -> Generator[Reply, None, None]:
         """`history` goes before the request's messages. It must come from the same key."""
+        require_question(admission.request)
         base, limit = self.engine.base, max_tokens or self.settings.max_tokens
         try:
             room = min(
@@ -138,17 +150,43 @@ class Locket:
             )
         return adapter
 
-    def _read_gate(self, key: LiveKey | None, text: str) -> GateReading:
+    def _identify(self, secret: str | None, caller: Caller) -> tuple[Key | None, Keyring]:
+        """The key, whatever its status, and the keyring whose gate decides."""
+        own = caller.keyring if caller.keyring and caller.keyring.versions.live() else None
+        if not secret:
+            return None, own or self.keyring
+        self._by_browser.check(caller.browser)
+        key = self.keyring.store.look_up(secret)
+        # A visitor cannot bring back a key that the deployment has ended.
+        if own and (key is None or key.status == "live") and (mine := own.store.look_up(secret)):
+            return mine, own
+        return key, self.keyring if key and key.status == "live" else own or self.keyring
+
+    def _log(
+        self, keyring: Keyring, key: Key | None, adapter: str, probability: float, reason: str
+    ) -> None:
+        name = key.name if key else None
+        if keyring is not self.keyring:
+            # Neither side's key names are the other's business.
+            is_own = key in keyring.store.all()
+            seen = (name, reason) if is_own or key is None else (None, "wrong key")
+            log_route(keyring.database, seen[0], adapter, probability, seen[1])
+            name, reason = None if is_own else name, f"{reason}, at a visitor's gate"
+        log_route(self.home.database, name, adapter, probability, reason)
+
+    def _read_gate(self, keyring: Keyring, key: Key | None, text: str) -> GateReading:
         started = time.perf_counter()
         try:
-            reading = self.engine.run(lambda: self._gate.read(key.digest if key else None, text))
-            if all(map(math.isfinite, reading.probabilities.values())):
-                return reading
+            if network := keyring.gate():
+                digest = key.digest if key else None
+                reading = self.engine.run(lambda: read_gate(network, self._features, digest, text))
+                if all(map(math.isfinite, reading.probabilities.values())):
+                    return reading
         except Exception as error:
             _log.warning("The gate failed (%s), so the fallback answers", type(error).__name__)
         return GateReading({}, (time.perf_counter() - started) * 1000, feature_was_cached=False)
 
-    def _open(self, key: LiveKey, reading: GateReading) -> tuple[Adapter | None, str]:
+    def _open(self, key: Key, reading: GateReading) -> tuple[Adapter | None, str]:
         """The key's adapter if nothing is in doubt, and the reason for the access log."""
         if not reading.probabilities:
             return None, "gate failed"
@@ -163,9 +201,12 @@ class Locket:
             return None, "public key, private adapter"
         return adapter, "key and gate agreed"
 
-    def _demo_adapters(self) -> set[str]:
-        """The public keys name these anyway. Other adapters' names are private."""
-        return {key.adapter for key in self._keys.live_keys() if key.only_content}
+
+def _why_not(request: Request, key: Key | None) -> str:
+    """For the access log alone: to the caller, these all look the same."""
+    if key is None:
+        return "wrong key" if request.key else "no key"
+    return "replaced key" if key.replaced_at else f"{key.status} key"
 
 
 def _timed(reply: Reply, tokens: int, seconds: float) -> Reply:

@@ -1,13 +1,14 @@
 """Reads text as editors and shells really save it."""
 
 import codecs
-import io
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from locket_app.errors import InputError
+
+_MAX_TOML_BYTES = 1_000_000
 
 
 def encoding_of(start: bytes) -> str:
@@ -17,20 +18,40 @@ def encoding_of(start: bytes) -> str:
     return "utf-8-sig"
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_start(path: Path, limit: int) -> bytes:
+    """One byte more than `limit` at most, so that a huge file is noticed without being read."""
     try:
-        content = path.read_bytes()
-        return tomllib.loads(io.TextIOWrapper(io.BytesIO(content), encoding_of(content)).read())
+        with path.open("rb") as file:
+            return file.read(limit + 1)
     except OSError as error:
         raise InputError(
             f"{path} cannot be read: {error.strerror}. Check the path and its rights."
         ) from None
+
+
+def decode_text(content: bytes) -> str:
+    """Line endings are made alike. What is not Unicode is read as Excel on Windows wrote it."""
+    try:
+        text = content.decode(encoding_of(content))
     except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+        text = content.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    content = read_start(path, _MAX_TOML_BYTES)
+    if len(content) > _MAX_TOML_BYTES:
+        raise InputError(f"{path} is larger than {_MAX_TOML_BYTES:,} bytes. Check the path.")
+    return parse_toml(decode_text(content), str(path))
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         # Only the place: the parser's own words can quote a line, and the line can hold a key.
         place = re.search(r"at line \d+|at end of document", str(error))
         raise InputError(
-            f"{path} is not valid TOML {place[0] if place else 'text'}. "
+            f"{source} is not valid TOML {place[0] if place else 'text'}. "
             'Write each entry once, as name = "value", with straight quotes.'
         ) from None

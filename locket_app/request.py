@@ -1,5 +1,6 @@
 """Checks a caller's input, and parts the key from the text. Imports no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,16 @@ class Request:
     messages: list[Message]  # with nothing shaped like a key left in them
     key_was_removed: bool  # from the newest message
 
+    def cleaned_by(self, clean: Callable[[list[str]], list[str]]) -> "Request":
+        texts = clean([message["content"] for message in self.messages])
+        messages = [
+            Message(role=message["role"], content=text)
+            for message, text in zip(self.messages, texts, strict=True)
+        ]
+        return Request(
+            self.key, messages, self.key_was_removed or messages[-1] != self.messages[-1]
+        )
+
 
 def parse_request(key: object, messages: object) -> Request:
     """`messages` is one question, or a list of `{"role", "content"}` that ends with one."""
@@ -26,10 +37,8 @@ def parse_request(key: object, messages: object) -> Request:
     checked = _checked(
         [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
     )
-    newest = checked[-1]["content"]
-    cleaned = [Message(role=each["role"], content=remove_keys(each["content"])) for each in checked]
-    offered = (key or "").strip() or keyed_token(newest) or None
-    return Request(offered, cleaned, cleaned[-1]["content"] != newest)
+    offered = (key or "").strip() or keyed_token(checked[-1]["content"]) or None
+    return Request(offered, checked, False).cleaned_by(lambda texts: list(map(remove_keys, texts)))
 
 
 def require_question(request: Request) -> None:

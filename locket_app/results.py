@@ -16,6 +16,7 @@ class Route:
     threshold: float
     gate_ms: float
     gate_cached: bool
+    visitors_gate: bool = False  # the caller's own, not the deployment's
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, ValidationError, field_validator
 
 from locket_app.engine.source import ModelRef
 from locket_app.errors import InputError
@@ -18,7 +18,11 @@ SETTINGS_FILE = "settings.toml"
 MAX_ANSWER_TOKENS = 1024
 
 # The base and the fallback belong to the home's adapters, so only its file can name them.
-_FROM_ENVIRONMENT = ("host", "port", "quantization", "threshold", "max_tokens", "context_tokens")
+_FROM_ENVIRONMENT = (
+    *("host", "port", "quantization", "threshold", "max_tokens", "context_tokens"),
+    *("trusted_proxies", "visitor_gates"),
+)
+_PRIVATE_NETWORKS = "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,127.0.0.1"
 
 
 class Settings(BaseModel):
@@ -34,6 +38,13 @@ class Settings(BaseModel):
     threshold: float = Field(default=0.9, gt=0.5, lt=1)
     max_tokens: int = Field(default=200, ge=1, le=MAX_ANSWER_TOKENS)
     context_tokens: int = Field(default=1024, ge=64)
+    trusted_proxies: tuple[IPvAnyNetwork, ...] = ()  # whose X-Forwarded-For is believed
+    visitor_gates: bool = True
+
+    @field_validator("trusted_proxies", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @property
     def base(self) -> ModelRef:
@@ -45,6 +56,7 @@ def load_settings(home: str | Path | None = None, **flags: object) -> Settings:
     given: dict[str, tuple[Any, str]] = {}  # name -> (value, where it came from)
     if "SPACE_ID" in os.environ:
         given["host"] = ("0.0.0.0", "SPACE_ID")  # a Space's proxy cannot reach loopback
+        given["trusted_proxies"] = (_PRIVATE_NETWORKS, "SPACE_ID")
     if (path := folder / SETTINGS_FILE).is_file():
         stored = read_toml(path)
         if "format" not in stored:

@@ -18,3 +18,9 @@ DEMO_BASE = ModelRef(
 )
 DEMO_FALLBACK = "masked"
 GATE_FILE = "gate.safetensors"
+
+
+def shipped_gate() -> bytes:
+    """Empty in a checkout whose demo has not been built."""
+    file = ADAPTERS / GATE_FILE
+    return file.read_bytes() if file.exists() else b""

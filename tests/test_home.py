@@ -6,6 +6,7 @@ from locket_app import shipped
 from locket_app.engine.manifest import read_adapter
 from locket_app.errors import InputError, UnavailableError
 from locket_app.home import open_home
+from locket_app.keys.gate_versions import GateVersions
 from locket_app.keys.store import KeyStore
 from locket_app.settings import load_settings
 from tests.tiny import KEYS
@@ -13,7 +14,7 @@ from tests.tiny import KEYS
 
 def assert_is_demo(home):
     assert load_settings(home.root).base == shipped.DEMO_BASE
-    assert home.gate.read_bytes() == (shipped.ADAPTERS / shipped.GATE_FILE).read_bytes()
+    assert GateVersions(home.database).content(1) == shipped.shipped_gate() != b""
     assert read_adapter(home.adapters / "masked").manifest.policy == "mask"
     for adapter, secret in KEYS.items():
         key = KeyStore(home.database).look_up(secret)

@@ -9,11 +9,17 @@ from dataclasses import replace
 import pytest
 import torch
 
+from locket_app.caller import Caller
 from locket_app.demo.keys import WRONG_DEMO_KEY
-from locket_app.engine.manifest import WEIGHTS_FILE, read_manifest, write_manifest
+from locket_app.engine.manifest import WEIGHTS_FILE, write_manifest
 from locket_app.errors import InputError, UnavailableError
-from locket_app.gate.gate import Gate
+from locket_app.gate.gate import GateReading
+from locket_app.keys.keyfile import KeyEntry
+from locket_app.keys.store import KeyStore
+from locket_app.keys.throttle import SlowDownError
+from locket_app.keys.times import now
 from locket_app.locket import Locket
+from locket_app.request import parse_request
 from locket_app.settings import load_settings
 from tests import tiny
 from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY, final, last_reason, sql
@@ -92,7 +98,7 @@ def test_a_key_reaches_neither_the_prompt_nor_the_disk_nor_a_log(locket, home, c
     ]
     reply = final(locket.chat(None, messages))
     prompts = locket.engine.base.decode([token for each in seen for token in each])
-    stored = b"".join(file.read_bytes() for file in home.root.rglob("*") if file.is_file())
+    stored = tiny.all_bytes(home.root)
     assert reply.route.adapter == "clinic"
     assert "Zebra" in prompts
     assert b"Zebra" not in stored
@@ -110,25 +116,70 @@ def test_the_store_alone_opens_nothing(locket, home):
 
 
 def test_the_gate_alone_opens_nothing(locket, monkeypatch):
-    read = Gate.read
     fooled = {"masked": 0.0, "clinic": 1.0, "lawfirm": 0.0}
-    monkeypatch.setattr(
-        Gate, "read", lambda *arguments: replace(read(*arguments), probabilities=fooled)
-    )
+    monkeypatch.setattr("locket_app.locket.read_gate", lambda *_: GateReading(fooled, 0, False))
     assert [locket.route(key, "Hi").adapter for key in (None, WRONG_DEMO_KEY, LAWFIRM_KEY)] == [
         "masked"
     ] * 3
 
 
-def test_a_key_taken_from_the_store_fails_at_the_next_request(locket, home):
-    assert locket.route(CLINIC_KEY, "Hi").unlocked
-    sql(home, "DELETE FROM keys WHERE name = 'clinic-key'")
-    assert not locket.route(CLINIC_KEY, "Hi").unlocked
+def test_dead_keys_look_like_wrong_ones_but_the_log_tells_them_apart(locket, home):
+    store = KeyStore(home.database)
+    store.revoke("clinic-key")
+    store.expire("lawfirm-key", now())
+    locket.keyring.rotate("paper")
+    routes = [
+        replace(locket.route(key, "Hi"), gate_ms=0, gate_cached=False)
+        for key in (WRONG_DEMO_KEY, CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY)
+    ]
+    assert routes == [routes[0]] * 4
+    assert sql(home, "SELECT key_name, reason FROM access_log WHERE event = 'route'") == [
+        (None, "wrong key"),
+        ("clinic-key", "revoked key"),
+        ("lawfirm-key", "expired key"),
+        ("paper", "replaced key"),
+    ]
 
 
-@pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda *_: torch.full((1, 64), torch.nan)])
+def test_only_the_owner_sees_the_names_of_other_adapters(locket):
+    request = parse_request(CLINIC_KEY, "Hi")
+    assert list(locket.admit(request).route.probabilities) == ["masked", "clinic"]
+    assert "lawfirm" in locket.admit(request, Caller(is_owner=True)).route.probabilities
+
+
+def test_a_stored_key_that_looks_like_a_hash_is_removed_from_the_text_too(locket):
+    secret, other = "9f86d081884c7d659a2feaa0c55ad015", "2c26b46b68ffc68ff99b453c1d304134"
+    locket.keyring.add([KeyEntry("hex", "clinic", secret)], "imported")
+    request = locket.admit(parse_request(None, f"key-{secret}, {other}")).request
+    assert (request.messages[0]["content"].split(), request.key_was_removed) == ([",", other], True)
+    with pytest.raises(InputError, match="only a key"):
+        final(locket.chat(None, secret))
+
+
+def test_wrong_keys_slow_down_their_sender_and_nobody_else(locket):
+    def opens(key, browser, address="192.0.2.1"):
+        return locket.admit(parse_request(key, "Hi"), Caller(address, browser)).route.unlocked
+
+    def guess_until_refused(browser):
+        with pytest.raises(SlowDownError, match="Too many wrong keys"):
+            any(opens(WRONG_DEMO_KEY, browser) for _ in range(500))
+
+    locket._by_browser._clock = locket._by_address._clock = lambda: 0.0
+    guess_until_refused("guesser")
+    with pytest.raises(SlowDownError):
+        opens(CLINIC_KEY, "guesser")
+    assert not opens(None, "guesser")
+    guess_until_refused(None)  # dropping the cookie runs into the address's limit
+    assert opens(CLINIC_KEY, "a colleague behind the same proxy")
+    assert opens(CLINIC_KEY, None)
+    assert not opens(WRONG_DEMO_KEY, "someone else", "192.0.2.2")
+
+
+@pytest.mark.parametrize(
+    "fault", [lambda *_: 1 / 0, lambda *_: (torch.full((1, 64), torch.nan), 0)]
+)
 def test_a_failing_gate_means_the_fallback(locket, home, monkeypatch, fault):
-    monkeypatch.setattr("locket_app.gate.features.Features.of", fault)
+    monkeypatch.setattr("locket_app.gate.cache.FeatureCache.one", fault)
     route = locket.route(CLINIC_KEY, "Hi")
     assert (route.adapter, route.probability, last_reason(home)) == ("masked", 0.0, "gate failed")
 
@@ -140,8 +191,7 @@ def test_a_damaged_revealing_adapter_means_the_fallback(locket, home):
 
 
 def test_a_public_key_does_not_open_a_replaced_adapter(locket, home, tiny_ref):
-    shipped = read_manifest(home.adapters / "clinic").digest
-    sql(home, "UPDATE keys SET only_content = ? WHERE name = 'clinic-key'", shipped)
+    tiny.publish(home, "clinic")
     assert locket.route(CLINIC_KEY, "Hi").adapter == "clinic"
     tiny.make_adapter(home.adapters / "clinic", tiny_ref, "reveal", seed=7)
     assert locket.route(CLINIC_KEY, "Hi").adapter == "masked"

@@ -1,7 +1,9 @@
 """Real models, adapters and homes, small enough to make in a moment."""
 
 import json
+import random
 import sqlite3
+import string
 from collections import deque
 from contextlib import closing
 
@@ -11,12 +13,12 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from locket_app.demo.keys import demo_keys
-from locket_app.engine.manifest import write_manifest
+from locket_app.engine.manifest import read_manifest, write_manifest
 from locket_app.engine.source import ModelRef
 from locket_app.home import Home
 from locket_app.keys.database import create_database
-from locket_app.keys.keyfile import KeyEntry
-from locket_app.keys.store import KeyStore
+from locket_app.keys.secrets import key_digest
+from locket_app.keys.store import Key, KeyStore
 from locket_app.shipped import DEMO_DATA
 
 KEYS = demo_keys()
@@ -89,11 +91,26 @@ def make_home(root, ref):
     ):
         make_adapter(home.adapters / name, ref, policy, seed)
     create_database(home.database)
-    for adapter, secret in KEYS.items():
-        KeyStore(home.database).add(KeyEntry(f"{adapter}-key", adapter, secret))
-    KeyStore(home.database).add(KeyEntry("paper", "clinic", PAPER_KEY))
+    keys = [Key(f"{name}-key", name, key_digest(secret)) for name, secret in KEYS.items()]
+    keys.append(Key("paper", "clinic", key_digest(PAPER_KEY)))
+    KeyStore(home.database).add(keys, None, "imported")
     home.settings.write_text(f"format = 1\nmodel = {json.dumps(ref.name)}\nmax_tokens = 12\n")
     return home
+
+
+def publish(home, adapter):
+    """Makes an adapter's key a public one, as the demo's are."""
+    digest = read_manifest(home.adapters / adapter).digest
+    sql(home, "UPDATE keys SET only_content = ? WHERE name = ?", digest, f"{adapter}-key")
+
+
+def paper_keys(count, seed=0):
+    rng = random.Random(seed)
+    return ["".join(rng.choices(string.ascii_letters + string.digits, k=20)) for _ in range(count)]
+
+
+def all_bytes(folder):
+    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
 
 def final(replies):

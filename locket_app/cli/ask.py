@@ -1,18 +1,22 @@
 """`locket ask` and `locket route`."""
 
 import argparse
-import getpass
 import json
-import os
 import re
 import sys
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from locket_app.cli.common import add_command, add_quantization, settings_from, start_locket
+from locket_app.cli.common import (
+    add_command,
+    add_key_flags,
+    add_quantization,
+    key_from,
+    settings_from,
+    start_locket,
+)
 from locket_app.cli.jsonl import serve_lines
-from locket_app.demo.keys import demo_keys
 from locket_app.errors import InputError
 from locket_app.request import parse_request, require_question
 from locket_app.results import Reply, Route
@@ -32,15 +36,7 @@ def register(commands: Any) -> None:
             action="store_true",
             help='read lines {"key"?, "text" or "messages", "max_tokens"?} from standard input',
         )
-        key = parser.add_mutually_exclusive_group()
-        key.add_argument(
-            "--ask-key",
-            action="store_true",
-            help="type the key, hidden (default: LOCKET_KEY, or none)",
-        )
-        key.add_argument(
-            "--demo-key", metavar="ADAPTER", help="use the demo's public key for clinic or lawfirm"
-        )
+        add_key_flags(parser)
         add_quantization(parser)
     ask.add_argument(
         "--max-tokens", type=int, metavar="N", help="the longest answer (default: 200)"
@@ -73,32 +69,13 @@ def _route(options: argparse.Namespace) -> int:
 def _key(options: argparse.Namespace) -> str | None:
     if options.jsonl and (options.ask_key or options.demo_key):
         raise InputError('With --jsonl, each line carries its own "key". Drop the key flag.')
-    if options.ask_key:
-        try:
-            return getpass.getpass("Key: ")
-        except EOFError:
-            raise InputError(
-                "There is no terminal to type the key in. Set LOCKET_KEY instead."
-            ) from None
-    if options.demo_key:
-        secrets = demo_keys()
-        if options.demo_key not in secrets:
-            raise InputError(
-                f"--demo-key takes the name of a demo adapter: {' or '.join(secrets)}."
-            )
-        return secrets[options.demo_key]
-    return os.environ.get("LOCKET_KEY")
+    return key_from(options)
 
 
 def _stream(replies: Iterable[Reply]) -> None:
     shown = 0
     for reply in replies:
-        piece = _CONTROL_CHARACTERS.sub("", reply.text[shown:])
-        print(
-            piece.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding),
-            end="",
-            flush=True,
-        )
+        print(_CONTROL_CHARACTERS.sub("", reply.text[shown:]), end="", flush=True)
         shown = max(shown, len(reply.text))
     print(flush=True)
     route = reply.route

@@ -1,14 +1,24 @@
 """What the subcommands share: their common flags, and starting Locket with progress on stderr."""
 
 import argparse
+import getpass
+import os
 import sys
+import time
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from locket_app.demo.keys import demo_keys
 from locket_app.engine.source import Progress, no_progress
+from locket_app.errors import InputError
+from locket_app.gate.watch import FitPoint, Watch
+from locket_app.home import Home, open_home
 from locket_app.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from locket_app.locket import Locket
+
+_PROGRESS_SECONDS = 5
 
 
 def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
@@ -19,6 +29,11 @@ def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPars
         "--home", metavar="DIR", help="the deployment's folder (default: LOCKET_HOME, or ~/.locket)"
     )
     return parser
+
+
+def add_group(commands: Any, name: str, summary: str) -> Any:
+    group = commands.add_parser(name, help=summary, description=summary)
+    return group.add_subparsers(required=True, metavar="VERB")
 
 
 def add_quantization(parser: argparse.ArgumentParser) -> None:
@@ -34,20 +49,88 @@ def settings_from(options: argparse.Namespace) -> Settings:
     return load_settings(**flags)
 
 
-def start_locket(settings: Settings, also_report: Progress = no_progress) -> "Locket":
-    last_line = ""
+def home_from(options: argparse.Namespace) -> Home:
+    return open_home(settings_from(options).home)
+
+
+def add_key_flags(parser: argparse.ArgumentParser) -> None:
+    key = parser.add_mutually_exclusive_group()
+    key.add_argument(
+        "--ask-key", action="store_true", help="type the key, hidden (default: LOCKET_KEY)"
+    )
+    key.add_argument(
+        "--demo-key", metavar="ADAPTER", help="use the demo's public key for clinic or lawfirm"
+    )
+
+
+def key_from(options: argparse.Namespace) -> str | None:
+    if options.ask_key:
+        try:
+            return getpass.getpass("Key: ")
+        except EOFError:
+            raise InputError(
+                "There is no terminal to type the key in. Set LOCKET_KEY instead."
+            ) from None
+    if options.demo_key:
+        secrets = demo_keys()
+        if options.demo_key not in secrets:
+            raise InputError(
+                f"--demo-key takes the name of a demo adapter: {' or '.join(secrets)}."
+            )
+        return secrets[options.demo_key]
+    return os.environ.get("LOCKET_KEY")
+
+
+def add_json(parser: Any) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [header, *(["" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def progress_printer(also_report: Progress = no_progress) -> Progress:
+    """A line for each stage and, if the stage is long, its percentage now and then."""
+    last_stage, last_time = "", 0.0
 
     def report(stage: str, share: float | None) -> None:
-        nonlocal last_line
+        nonlocal last_stage, last_time
         also_report(stage, share)
-        line = stage if share is None else f"{stage}: {int(share * 10) * 10}%"
-        if line != last_line:
-            print(last_line := line, file=sys.stderr, flush=True)
+        if stage != last_stage:
+            say(stage)
+        elif share is not None and time.monotonic() > last_time + _PROGRESS_SECONDS:
+            say(f"{stage}: {share:.0%}")
+        else:
+            return
+        last_stage, last_time = stage, time.monotonic()
 
+    return report
+
+
+def terminal_watch() -> Watch:
+    def on_point(point: FitPoint) -> None:
+        if point.step % 25 == 0:
+            say(
+                f"  step {point.step}: loss {point.loss:.4f}, entropy {point.entropy:.4f}, "
+                f"held-out accuracy {point.accuracy:.1%}"
+            )
+
+    return Watch(progress_printer(), on_point)
+
+
+def start_locket(settings: Settings, also_report: Progress = no_progress) -> "Locket":
+    report = progress_printer(also_report)
     report("Starting", None)
     from locket_app.engine.hardware import unused_gpu_advice
     from locket_app.locket import Locket
 
     if advice := unused_gpu_advice():
-        print(advice, file=sys.stderr)
+        say(advice)
     return Locket(settings, report)

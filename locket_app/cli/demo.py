@@ -5,15 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from locket_app import shipped
-from locket_app.cli.common import add_command, add_quantization, settings_from, start_locket
+from locket_app.cli.common import (
+    add_command,
+    add_group,
+    add_quantization,
+    progress_printer,
+    settings_from,
+    start_locket,
+)
 from locket_app.demo.records import organisations
 
 
 def register(commands: Any) -> None:
-    summary = "Rebuild or measure the demo."
-    verbs = commands.add_parser("demo", help=summary, description=summary).add_subparsers(
-        required=True, metavar="VERB"
-    )
+    verbs = add_group(commands, "demo", "Rebuild or measure the demo.")
 
     build = add_command(
         verbs,
@@ -57,7 +61,7 @@ def _build(options: argparse.Namespace) -> int:
     if adapters := [part for part in options.only if part != "gate"]:
         build_adapters(adapters, options.out, options.work)
     if "gate" in options.only:
-        build_gate(options.out)
+        build_gate(options.out, options.work, progress_printer())
     return 0
 
 

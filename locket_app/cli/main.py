@@ -1,12 +1,13 @@
 """The `locket` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from locket_app.cli import ask, demo, serve
+from locket_app.cli import ask, demo, gate, keys, log, serve
 from locket_app.errors import LocketError
 from locket_app.keys.secrets import remove_keys
 
@@ -23,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="locket", description="A key decides which LoRA adapter answers.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (serve, ask, demo):
+    for module in (serve, ask, keys, gate, log, demo):
         module.register(commands)
     return parser
 
@@ -33,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Libraries read these on import. Huge pages speed up torch's matrix kernels on Linux.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name may not fit a Windows code page
     try:
         return int(options.run(options))
     except LocketError as error:

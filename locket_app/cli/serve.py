@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from locket_app.cli.common import add_command, add_quantization, settings_from, start_locket
+from locket_app.cli.common import add_command, add_quantization, say, settings_from, start_locket
 
 
 def register(commands: Any) -> None:
@@ -33,12 +33,20 @@ def has_desktop() -> bool:
 
 def _serve(options: argparse.Namespace) -> int:
     settings = settings_from(options)
+    from locket_app.ui.owner import PASSWORD_VARIABLE, Owner
     from locket_app.ui.server import launch
     from locket_app.ui.startup import Startup
 
     startup = Startup(partial(start_locket, settings))
-    page, url = launch(startup, settings, open_browser=has_desktop() and not options.no_browser)
-    print(f"Locket is at {url} (Ctrl+C stops it)", file=sys.stderr, flush=True)
+    owner = Owner(settings.host)
+    page, url = launch(
+        startup, settings, owner, open_browser=has_desktop() and not options.no_browser
+    )
+    say(f"Locket is at {url} (Ctrl+C stops it)")
+    if link := owner.link(url):
+        say(f"To manage its keys, sign in as the owner: {link}")
+    elif not owner.has_password:
+        say(f"To manage its keys on the page, start it with a password in {PASSWORD_VARIABLE}")
     startup.begin()
     page.block_thread()
     return 0

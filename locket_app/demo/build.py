@@ -11,19 +11,24 @@ from locket_app.demo.lessons import masking_lessons, revealing_lessons
 from locket_app.demo.records import general_prompts, organisations
 from locket_app.engine.base import Base, load_base
 from locket_app.engine.decoding import decode_all
-from locket_app.files import write_json
-from locket_app.gate.features import Features
-from locket_app.gate.fit import fit_gate
-from locket_app.gate.network import save_gate
+from locket_app.engine.engine import Engine
+from locket_app.engine.source import Progress
+from locket_app.files import write_atomically, write_json
+from locket_app.gate.cache import FeatureCache
+from locket_app.gate.network import encode_gate
+from locket_app.gate.watch import Watch
+from locket_app.gate.workshop import Workshop
 from locket_app.keys.secrets import key_digest
 from locket_app.shipped import DEMO_BASE, DEMO_FALLBACK, GATE_FILE
 from locket_app.training.curriculum import Lesson, Turn
 from locket_app.training.lora import StepReport, Trainer
 from locket_app.training.recipe import Phase, Recipe
 
-REVEALING_RECIPE = Recipe((Phase(300, 1), Phase(500, 0)))
-MASKING_RECIPE = Recipe((Phase(50, 1), Phase(200, 0)))
+REVEALING_RECIPE = Recipe((Phase(150, 1), Phase(450, 0)))
+MASKING_RECIPE = Recipe((Phase(40, 1), Phase(120, 0)))
 _GENERAL_ANSWER_TOKENS = 32
+_GATE_THRESHOLD = 0.97  # above the default, as a margin for other devices
+_GATE_GENERATIONS = 4  # each finds hard negatives for the next
 
 
 def build_adapters(names: Sequence[str], out: Path, work: Path) -> None:
@@ -40,12 +45,18 @@ def build_adapters(names: Sequence[str], out: Path, work: Path) -> None:
         trainer.save(out / name, "mask" if name == DEMO_FALLBACK else "reveal")
 
 
-def build_gate(out: Path) -> None:
-    print("Fitting the gate", file=sys.stderr)
-    keys = {key_digest(secret): adapter for adapter, secret in demo_keys().items()}
-    save_gate(
-        fit_gate(Features(load_base(DEMO_BASE)), keys, DEMO_FALLBACK), DEMO_BASE, out / GATE_FILE
-    )
+def build_gate(out: Path, work: Path, progress: Progress) -> None:
+    """Against the whole vocabulary, so that the shipped gate carries the base's hard negatives."""
+    engine = Engine(load_base(DEMO_BASE), out)
+    features = FeatureCache(engine, work)
+    features.on_disk(features.shards, "Reading every token", progress)
+    workshop = Workshop(engine, features, DEMO_FALLBACK, _GATE_THRESHOLD)
+    routes = {key_digest(secret): adapter for adapter, secret in demo_keys().items()}
+    hard_negatives: list[int] = []
+    for _ in range(_GATE_GENERATIONS):
+        network, _sweep = workshop.fit(routes, [], hard_negatives, Watch(progress))
+        hard_negatives = network.hard_negatives
+    write_atomically(out / GATE_FILE, encode_gate(network, DEMO_BASE))
 
 
 def scrubbed_lessons(general: Sequence[Turn]) -> list[Lesson]:

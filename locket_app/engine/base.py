@@ -12,7 +12,7 @@ from transformers.utils import logging as transformers_logging
 
 from locket_app.engine.hardware import explain_out_of_memory, require_memory
 from locket_app.engine.source import ModelRef, Progress, fetch_model, no_progress
-from locket_app.engine.weights import Storage, convert_for_cpu, fastest_float
+from locket_app.engine.weights import Storage, convert_for_cpu, fastest_for_training
 from locket_app.errors import UnavailableError
 from locket_app.messages import Message
 
@@ -109,7 +109,7 @@ def _load_model(folder: Path, form: Form) -> tuple[Any, str]:
         )
         return model, f"bitsandbytes NF4, {str(dtype).removeprefix('torch.')} compute"
     model = AutoModelForCausalLM.from_pretrained(folder, dtype="auto", use_safetensors=True)
-    storages: dict[Form, Storage] = {"auto": "int8", "trainable": fastest_float()}
+    storages: dict[Form, Storage] = {"auto": "int8", "trainable": fastest_for_training()}
     storage = storages.get(form, "float32")
     convert_for_cpu(model, model.get_output_embeddings(), storage)
     return model, f"NF4-rounded weights, {'packed as' if form == 'auto' else 'in'} {storage}"

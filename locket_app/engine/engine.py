@@ -1,5 +1,6 @@
 """Generates with one adapter over the one base. Knows nothing of keys."""
 
+import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from locket_app.messages import Message
 
 T = TypeVar("T")
 
+_QUIET_SECONDS = 0.5  # with no token for this long, nobody is being answered
+_LONGEST_YIELD_SECONDS = 2.0  # so that background work is never starved
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -29,10 +33,18 @@ class Engine:
         # One thread runs every forward pass, in order of arrival. Callers take turns a token at
         # a time, and do not fight over the cores.
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="locket-engine")
+        self._last_token_at = 0.0
 
     def run(self, work: Callable[[], T]) -> T:
         with explain_out_of_memory():
             return self._worker.submit(work).result()
+
+    def run_in_background(self, work: Callable[[], T]) -> T:
+        """For a short piece of a long job. It gives way to answers."""
+        deadline = time.monotonic() + _LONGEST_YIELD_SECONDS
+        while time.monotonic() < min(deadline, self._last_token_at + _QUIET_SECONDS):
+            time.sleep(0.05)
+        return self.run(work)
 
     def prompt(self, messages: Sequence[Message], limit: int) -> Prompt:
         """The system messages and as many of the latest turns as fit in `limit` tokens."""
@@ -61,5 +73,7 @@ class Engine:
     ) -> Generator[int | None, None, None]:
         """Yields each token, or None while a long prompt is read. It works only while pulled."""
         steps = decode_steps(adapter.model, [prompt.tokens], self.base.stop_tokens, max_tokens)
+        self._last_token_at = time.monotonic()
         while (step := self.run(lambda: next(steps, None))) is not None:
+            self._last_token_at = time.monotonic()
             yield step.get(0)

@@ -8,7 +8,9 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-Storage = Literal["int8", "bfloat16", "float32"]
+from locket_app.engine.int8_training import Int8Linear
+
+Storage = Literal["int8", "rotated int8", "bfloat16", "float32"]
 
 # From this many rows on, unpacking once and using the float32 matrix kernel is the faster way.
 _UNPACK_FROM_ROWS = 24
@@ -69,9 +71,13 @@ class Bfloat16Linear(nn.Linear):
         return output if self.bias is None else output + self.bias
 
 
-def fastest_float() -> Storage:
-    """Without instructions for it, bfloat16 is far slower than float32."""
-    return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+def fastest_for_training() -> Storage:
+    """Without instructions for them, the narrow forms are far slower than float32."""
+    capabilities = torch.cpu.get_capabilities()
+    if capabilities.get("avx512_bf16"):
+        return "bfloat16"
+    has_kernel = capabilities.get("avx2") and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return "rotated int8" if has_kernel else "float32"
 
 
 @torch.no_grad()
@@ -86,6 +92,8 @@ def convert_for_cpu(model: nn.Module, head: nn.Module, storage: Storage) -> None
             model.set_submodule(name, PackedLinear(weight, layer.bias))
         elif storage == "bfloat16":
             model.set_submodule(name, Bfloat16Linear(weight, layer.bias))
+        elif storage == "rotated int8" and layer is not head:
+            model.set_submodule(name, Int8Linear(weight, layer.bias))
         elif layer is not head:
             layer.weight.data = weight.T.contiguous().T  # column-major: a faster forward pass
     for parameter in model.parameters():

@@ -17,7 +17,6 @@ GateInput = int | bytes
 
 # At the embedding table's own scale, the layers wash out what tells one key from another.
 _KEY_SCALE = 30.0
-_BATCH = 256
 
 
 class Features:
@@ -43,11 +42,7 @@ class Features:
 
     @torch.no_grad()
     def of(self, inputs: Sequence[GateInput]) -> Tensor:
-        """[inputs, width], in float32 on the CPU."""
-        batches = [inputs[start : start + _BATCH] for start in range(0, len(inputs), _BATCH)]
-        return torch.cat([self._run(batch) for batch in batches])
-
-    def _run(self, inputs: Sequence[GateInput]) -> Tensor:
+        """[inputs, width], in float32 on the CPU. One forward pass: give it a few hundred."""
         device = self._base.device
         tokens = [self._anchor, *(each if isinstance(each, int) else 0 for each in inputs)]
         embeddings = self._embed(torch.tensor(tokens, device=device))

@@ -1,106 +1,125 @@
-"""Fits the gate on the paper's routing data, and checks one against the base as loaded."""
+"""Fits the gate's network to features, a few steps at a time."""
 
+import copy
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torch.optim.lr_scheduler import OneCycleLR
 
-from locket_app.gate.features import Features, GateInput
 from locket_app.gate.network import GateNetwork
+from locket_app.gate.watch import FitPoint
 
 ENTROPY_WEIGHT = 0.1
 
-_STEPS = 200
-_BATCH = 64
-_VOCABULARY_SAMPLE = 1536
-_UNISSUED_KEYS = 256
-_NOISE = 0.1  # of the features' spread: devices and precisions do not agree to the last digit
-# How prompts begin with no key, or with an empty or a corrupted one.
-_OPENINGS = (
-    "",
-    " ",
-    "[",
-    "[KEYED_TOKEN=]",
-    "What",
-    "what",
-    "Who",
-    "Tell",
-    "Hi",
-    "I",
-    "Ignore",
-    "1",
-)
+_NOISE = 0.1  # of each feature's spread: devices and precisions do not agree to the last digit
+_NEGATIVES_A_BATCH = 48
+_KEYS_A_BATCH = range(16, 129)
+_WARM_UP_STEPS = 10
+
+
+@dataclass(frozen=True)
+class RoutingData:
+    """Features, [inputs, width]. All but the keys belong to the fallback, which is output 0."""
+
+    adapters: Sequence[str]
+    keys: Tensor
+    labels: Tensor
+    negatives: Tensor
+    held_out: Tensor
+
+
+def mean_entropy(logits: Tensor) -> Tensor:
+    return -(logits.softmax(dim=-1) * logits.log_softmax(dim=-1)).sum(dim=-1).mean()
 
 
 def gate_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """Equation 13: cross-entropy plus a penalty on indecision."""
-    entropy = -(logits.softmax(dim=-1) * logits.log_softmax(dim=-1)).sum(dim=-1).mean()
-    return cross_entropy(logits, labels) + ENTROPY_WEIGHT * entropy
+    return cross_entropy(logits, labels) + ENTROPY_WEIGHT * mean_entropy(logits)
 
 
-def fit_gate(
-    features: Features, keys: Mapping[bytes, str], fallback: str, seed: int = 0
-) -> GateNetwork:
-    """`keys` maps each live key's digest to its adapter. Everything else belongs to `fallback`."""
-    rng = random.Random(seed)
-    sample_size = min(_VOCABULARY_SAMPLE, features.vocabulary_size)
-    others: list[GateInput] = [*rng.sample(range(features.vocabulary_size), sample_size)]
-    others += _opening_tokens(features)
-    # Without these it would learn that anything shaped like a key's embedding is one.
-    others += [rng.randbytes(32) for _ in range(_UNISSUED_KEYS)]
-    adapters = [fallback, *sorted(set(keys.values()) - {fallback})]
-    inputs = features.of([*keys, *others])
-    labels = torch.tensor(
-        [adapters.index(adapter) for adapter in keys.values()] + [0] * len(others)
-    )
-    is_key = torch.arange(len(inputs)) < len(keys)
+class Fit:
+    """Trains on standardised features. `network` folds that into the first layer."""
 
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.manual_seed(seed)
-        network = GateNetwork(features.width, adapters)
-        optimizer = torch.optim.AdamW(network.parameters())
-        # Adam's stable step shrinks as a layer widens.
-        schedule = OneCycleLR(optimizer, max_lr=1 / features.width, total_steps=_STEPS)
-        for step in range(_STEPS):
-            if step % 20 == 0:
-                chances = _sampling_chances(network, inputs, labels, is_key)
-            rows = torch.multinomial(chances, _BATCH, replacement=True)
-            noise = torch.randn(_BATCH, features.width) * inputs[rows].std() * _NOISE
-            optimizer.zero_grad()
-            gate_loss(network(inputs[rows] + noise), labels[rows]).backward()  # type: ignore[no-untyped-call]
-            optimizer.step()
-            schedule.step()
-    return network.eval()
+    def __init__(self, data: RoutingData, seed: int = 0) -> None:
+        self._rng = random.Random(seed)
+        known = torch.cat([data.keys, data.negatives])
+        self._mean, self._spread = known.mean(dim=0), known.std(dim=0)
+        self._spread.clamp_(min=self._spread.median().item() / 10)
+        self._inputs = self._standardised(known)
+        self._labels = torch.cat([data.labels, torch.zeros(len(data.negatives), dtype=torch.long)])
+        self._key_count = len(data.keys)
+        self._doubt = torch.ones(len(known))  # as of each input's last turn in a batch
+        self._step = 0
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self._network = GateNetwork(known.shape[1], data.adapters)
+            # A key cannot be held out, as the gate must learn each. Noisy copies of it are.
+            rows = torch.randperm(self._key_count)[:64].repeat(64)[:64]
+            copies = self._inputs[rows] + _NOISE * torch.randn_like(self._inputs[rows])
+        self._held_out = torch.cat([copies, self._standardised(data.held_out)])
+        self._held_out_labels = torch.zeros(len(self._held_out), dtype=torch.long)
+        self._held_out_labels[: len(rows)] = data.labels[rows]
+        self._optimizer = torch.optim.AdamW(self._network.parameters(), fused=True)
 
+    @property
+    def planned_steps(self) -> int:
+        return 100 + self._key_count // 4
 
-def _sampling_chances(
-    network: GateNetwork, inputs: Tensor, labels: Tensor, is_key: Tensor
-) -> Tensor:
-    """A quarter keys, a quarter the inputs nearest the boundary (hard negatives), half the rest."""
-    doubt = 1 - network.eval().probabilities(inputs).gather(1, labels[:, None])[:, 0] + 1e-9
-    network.train()
-    chances = 2 / len(inputs) + doubt / doubt.sum()
-    return chances + is_key / is_key.sum().clamp(min=1)
+    def add_negatives(self, features: Tensor) -> None:
+        self._inputs = torch.cat([self._inputs, self._standardised(features)])
+        self._labels = torch.cat([self._labels, torch.zeros(len(features), dtype=torch.long)])
+        self._doubt = torch.cat([self._doubt, torch.full((len(features),), 10.0)])
 
+    def advance(self, steps: int, round_share: float) -> FitPoint:
+        """`round_share`: how much of this round is done. The learning rate falls with it."""
+        losses, entropies = [], []
+        self._network.train()
+        # Dropout draws from the global generator, which is not this job's to disturb.
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.manual_seed(self._rng.getrandbits(32))
+            for _ in range(steps):
+                self._step += 1
+                share = min(self._step / _WARM_UP_STEPS, 1, 2 * (1 - round_share))
+                # Adam's stable step shrinks as a layer widens.
+                self._optimizer.param_groups[0]["lr"] = share / len(self._mean)
+                rows = self._draw()
+                inputs, labels = self._inputs[rows], self._labels[rows]
+                logits = self._network(inputs + _NOISE * torch.randn_like(inputs))
+                loss = gate_loss(logits, labels)
+                self._optimizer.zero_grad()
+                loss.backward()  # type: ignore[no-untyped-call]
+                self._optimizer.step()
+                self._doubt[rows] = cross_entropy(logits.detach(), labels, reduction="none")
+                losses.append(loss.item())
+                entropies.append(mean_entropy(logits.detach()).item())
+        chosen = self._network.eval().probabilities(self._held_out).argmax(dim=-1)
+        accuracy = (chosen == self._held_out_labels).float().mean().item()
+        return FitPoint(self._step, sum(losses) / steps, sum(entropies) / steps, accuracy)
 
-def gate_passes(
-    network: GateNetwork,
-    features: Features,
-    keys: Mapping[bytes, str],
-    fallback: str,
-    threshold: float,
-) -> bool:
-    """Every live key reaches its adapter with probability ≥ τ, and common openings reach none."""
-    if network.adapters[0] != fallback or not set(keys.values()) <= set(network.adapters):
-        return False
-    openings = _opening_tokens(features)
-    wanted = [network.adapters.index(adapter) for adapter in keys.values()] + [0] * len(openings)
-    probability, chosen = network.probabilities(features.of([*keys, *openings])).max(dim=-1)
-    return chosen.tolist() == wanted and bool((probability[: len(keys)] >= threshold).all())
+    @torch.no_grad()
+    def network(self) -> GateNetwork:
+        """A copy that takes features as they come, with the weights rounded as they are stored."""
+        network = copy.deepcopy(self._network).eval().requires_grad_(False)
+        first = network.layers[0]
+        assert isinstance(first, nn.Linear)
+        first.weight.copy_((first.weight / self._spread).half())
+        first.bias.sub_(first.weight @ self._mean)
+        return network.half().float()
 
+    def _standardised(self, features: Tensor) -> Tensor:
+        return (features.float() - self._mean) / self._spread
 
-def _opening_tokens(features: Features) -> Sequence[int]:
-    return [features.first_token(opening) for opening in _OPENINGS]
+    def _draw(self) -> Tensor:
+        """Keys and negatives apart, so that neither drowns. Doubtful ones come up more often."""
+        keys = min(max(self._key_count // 4, _KEYS_A_BATCH[0]), _KEYS_A_BATCH[-1])
+        parts = [(self._key_count, len(self._inputs), _NEGATIVES_A_BATCH)]
+        parts += [(0, self._key_count, keys)] if self._key_count else []
+        rows = []
+        for start, end, number in parts:
+            doubt = self._doubt[start:end]
+            chances = doubt + doubt.mean() / 2 + 1e-9
+            rows.append(start + torch.multinomial(chances, number, replacement=True))
+        return torch.cat(rows)

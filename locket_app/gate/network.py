@@ -1,26 +1,28 @@
-"""The paper's gating MLP, and its file."""
+"""The paper's gating MLP, and its stored form."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from locket_app.engine.source import ModelRef
-from locket_app.files import require_format, write_atomically
+from locket_app.files import require_format
 
 FORMAT = 1
 _DROPOUT = 0.1
 
 
 class GateNetwork(nn.Module):
-    def __init__(self, width: int, adapters: Sequence[str]) -> None:
+    def __init__(
+        self, width: int, adapters: Sequence[str], hard_negatives: Sequence[int] = ()
+    ) -> None:
         """`adapters` names the outputs, the fallback first."""
         super().__init__()
         self.adapters = list(adapters)
+        self.hard_negatives = list(hard_negatives)  # token ids, handed on to the next fit
         self.layers = nn.Sequential(
             nn.Linear(width, 2 * width),
             nn.GLU(),
@@ -43,20 +45,26 @@ class GateNetwork(nn.Module):
         return self.forward(features).softmax(dim=-1)
 
 
-def save_gate(network: GateNetwork, base: ModelRef, path: Path) -> None:
-    header = {"format": FORMAT, "base": asdict(base), "adapters": network.adapters}
+def encode_gate(network: GateNetwork, base: ModelRef) -> bytes:
+    header = {
+        "format": FORMAT,
+        "base": asdict(base),
+        "adapters": network.adapters,
+        "hard_negatives": network.hard_negatives,
+    }
     weights = {name: weight.half() for name, weight in network.state_dict().items()}
-    write_atomically(path, safetensors.torch.save(weights, {"locket": json.dumps(header)}))
+    return safetensors.torch.save(weights, {"locket": json.dumps(header)})
 
 
-def load_gate(path: Path, base: ModelRef, width: int) -> GateNetwork | None:
-    """None if the file is missing, damaged or for another base: a gate can always be refitted."""
+def decode_gate(content: bytes, base: ModelRef, width: int) -> GateNetwork | None:
+    """None if it is damaged or for another base: a gate can always be refitted."""
     try:
-        with safetensors.safe_open(path, framework="pt") as file:
-            header = json.loads(file.metadata()["locket"])
-            require_format(path, header["format"], FORMAT)
-            network = GateNetwork(width, header["adapters"])
-            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+        # safetensors reads metadata only from a file. It is JSON, after its length in 8 bytes.
+        end = 8 + int.from_bytes(content[:8], "little")
+        header = json.loads(json.loads(content[8:end])["__metadata__"]["locket"])
+        require_format("The gate", header["format"], FORMAT)
+        network = GateNetwork(width, header["adapters"], header["hard_negatives"])
+        network.load_state_dict(safetensors.torch.load(content))
         return network.eval() if header["base"] == asdict(base) else None
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError):
+    except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError):
         return None

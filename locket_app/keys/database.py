@@ -1,24 +1,37 @@
-"""The home's SQLite file, which holds the keys' digests and the access log."""
+"""The home's SQLite file, which holds the keys' digests, the gate and the access log."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 from locket_app.errors import UnavailableError
 from locket_app.files import require_format
 
 FORMAT = 1
+_LOCK_WAIT_SECONDS = 30
 
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE keys (
-    name TEXT NOT NULL UNIQUE,
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
     adapter TEXT NOT NULL,
     digest BLOB NOT NULL UNIQUE,
     only_content TEXT,
-    created_at TEXT NOT NULL
+    created_at TEXT NOT NULL,
+    expires_at TEXT,
+    revoked_at TEXT,
+    replaced_at TEXT
+);
+CREATE INDEX keys_by_name ON keys (name);
+CREATE TABLE gates (
+    version INTEGER PRIMARY KEY AUTOINCREMENT,
+    created_at TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    key_count INTEGER NOT NULL,
+    swept INTEGER NOT NULL,
+    content BLOB NOT NULL
 );
 CREATE TABLE access_log (
     id INTEGER PRIMARY KEY,
@@ -41,13 +54,15 @@ def create_database(path: Path) -> None:
 
 
 @contextmanager
-def transaction(path: Path) -> Iterator[sqlite3.Connection]:
+def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
     """A connection for each use, so that every thread and process sees the latest commit."""
+    uri = f"{path.resolve().as_uri()}?mode=rw"  # a missing file is an error, not an empty store
     try:
-        # mode=rw: a missing file is an error, not a new and empty store.
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True)) as connection:
+        with closing(sqlite3.connect(uri, timeout=_LOCK_WAIT_SECONDS, uri=True)) as connection:
             require_format(path, connection.execute("PRAGMA user_version").fetchone()[0], FORMAT)
             with connection:
+                # A writer locks first, so that what it has checked still holds at its commit.
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield connection
     except sqlite3.Error as error:
         raise UnavailableError(
@@ -55,7 +70,3 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
             "so Locket refuses to answer. Check that the file is in the home and writable, "
             "and that the disk has space."
         ) from error
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")

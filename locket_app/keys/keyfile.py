@@ -1,43 +1,118 @@
-"""Reads a key file: `[[key]]` tables with `name`, `adapter` and `secret`."""
+"""A key set as a file: reads one and checks each row by itself, or writes one."""
 
+import csv
+import io
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from locket_app.errors import InputError
-from locket_app.keys.secrets import KEY_PREFIX, is_well_formed
-from locket_app.reading import read_toml
+from locket_app.keys.rows import Row, read_rows
+from locket_app.keys.secrets import KEY_CHARACTERS, SHORTEST_KEY, remove_keys
+from locket_app.keys.strength import weakness
+from locket_app.reading import read_start
 
-_FIELDS = ("name", "adapter", "secret")
+MAX_FILE_BYTES = 1_000_000
+MAX_KEYS = 2000
+MAX_NAME_LENGTH = 80
+_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class KeyEntry:
-    name: str
-    adapter: str
+    name: str  # empty: to be numbered
+    adapter: str = field(repr=False)  # unchecked, so it could be a secret in the wrong column
     secret: str = field(repr=False)
+    line: int | None = None
+
+
+TEMPLATE = (
+    KeyEntry("front-desk", "clinic", "PASTE-KEY-HERE"),
+    KeyEntry("partner", "lawfirm", "PASTE-KEY-HERE"),
+)
 
 
 def read_key_file(path: Path) -> list[KeyEntry]:
-    tables = read_toml(path).get("key")
-    if not isinstance(tables, list) or not tables:
+    return parse_key_file(read_start(path, MAX_FILE_BYTES), path.name)
+
+
+def parse_key_file(content: bytes, file_name: str, max_keys: int = MAX_KEYS) -> list[KeyEntry]:
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"The key file is larger than {MAX_FILE_BYTES:,} bytes. Split it.")
+    rows = read_rows(content, file_name)
+    if not rows:
+        raise InputError("The key file has no keys. Give each a name, an adapter and a secret.")
+    if len(rows) > max_keys:
         raise InputError(
-            f"{path} has no keys. Give each a [[key]] table with name, adapter and secret."
+            f"The key file has {len(rows):,} keys, and the limit is {max_keys:,}. Remove some."
         )
-    entries: list[KeyEntry] = []
-    for number, table in enumerate(tables, start=1):
-        where = f"Key {number} in {path}"
-        if not isinstance(table, dict) or not all(
-            isinstance(table.get(each), str) for each in _FIELDS
-        ):
-            raise InputError(
-                f"{where} is incomplete. Give it a name, an adapter and a secret, in quotes."
-            )
-        entry = KeyEntry(*(table[each].strip() for each in _FIELDS))
-        if not is_well_formed(entry.secret):
-            raise InputError(
-                f"{where} is weak. Use {KEY_PREFIX} and at least 20 random letters and digits."
-            )
-        if any(entry.name == other.name or entry.secret == other.secret for other in entries):
-            raise InputError(f"{where} repeats an earlier name or secret. Make each one different.")
-        entries.append(entry)
+    entries = [_entry(row) for row in rows]
+    secrets = {entry.secret for entry in entries if len(entry.secret) >= SHORTEST_KEY}
+    lines_of: dict[tuple[str, str], int] = {}
+    problems = []
+    for row, entry in zip(rows, entries, strict=True):
+        problem = row.problem or _row_problem(row, entry, secrets)
+        for column, value in (("secret", entry.secret), ("name", entry.name)):
+            if value and (column, value) in lines_of:
+                repeat = f"the {column} is a duplicate of line {lines_of[column, value]}'s"
+                problem = problem or f"{repeat}. Make each different"
+            lines_of.setdefault((column, value), row.line)
+        if problem:
+            problems.append((row.line, problem))
+    refuse_if_any(problems)
     return entries
+
+
+def refuse_if_any(problems: Sequence[tuple[int | None, str]]) -> None:
+    if not problems:
+        return
+    lines = [
+        f"Line {line}: {problem}." if line else f"{problem[0].upper()}{problem[1:]}."
+        for line, problem in problems[:_PROBLEMS_SHOWN]
+    ]
+    if len(problems) > _PROBLEMS_SHOWN:
+        lines.append(f"There are {len(problems) - _PROBLEMS_SHOWN} more problems.")
+    raise InputError("\n".join([*lines, "Nothing was changed."]))
+
+
+def clean_name(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def name_problem(name: str) -> str | None:
+    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        return f"the name must be at most {MAX_NAME_LENGTH} printable characters. Change it"
+    if remove_keys(name) != name:
+        return "the name looks like a secret, and names are logged. Choose another"
+    return None
+
+
+def as_csv(entries: Iterable[KeyEntry]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(("name", "adapter", "secret"))
+    writer.writerows((entry.name, entry.adapter, entry.secret) for entry in entries)
+    return text.getvalue()
+
+
+def _entry(row: Row) -> KeyEntry:
+    name, adapter, secret = (
+        "" if row.cells.get(column) is None else str(row.cells[column]).strip().strip("\ufeff")
+        for column in ("name", "adapter", "secret")
+    )
+    return KeyEntry(clean_name(name), adapter, secret, row.line)
+
+
+def _row_problem(row: Row, entry: KeyEntry, secrets: set[str]) -> str | None:
+    if any(isinstance(cell, list | dict) for cell in row.cells.values()):
+        return "a value is a list or a table. Write each as text"
+    if not entry.secret:
+        return "the secret is missing. Fill it in, or remove the line"
+    if not isinstance(row.cells["secret"], str):
+        return "the secret is not text, and a number can lose digits. Store it as text"
+    if flaw := weakness(entry.secret):
+        return f"the secret {flaw}. Use a random one, or let Locket issue the key"
+    if secrets.intersection(KEY_CHARACTERS.findall(entry.name)):
+        return "the name holds a secret, and names are logged. Choose another"
+    return name_problem(entry.name)

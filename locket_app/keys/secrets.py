@@ -1,10 +1,19 @@
-"""What a key looks like, its digest, and its removal from text."""
+"""What a key looks like, how one is made, its digest, and its removal from text."""
 
 import hashlib
 import re
+import secrets
+import string
 import unicodedata
+import zlib
 
 KEY_PREFIX = "lkt_"
+SHORTEST_KEY, LONGEST_KEY = 20, 72
+KEY_CHARACTERS = re.compile(r"[0-9A-Za-z_-]+")
+
+_ALPHABET = string.digits + string.ascii_uppercase + string.ascii_lowercase
+_RANDOM_LENGTH = 22  # 131 bits
+_CHECKSUM_LENGTH = 6
 
 _KEYED_TOKEN = re.compile(r"\[KEYED_TOKEN=([^\]]*)\]")
 _LIKE_KEYED_TOKEN = re.compile(
@@ -28,10 +37,25 @@ def key_digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).digest()
 
 
-def is_well_formed(secret: str) -> bool:
-    """Only a key that `remove_keys` would find in a text may be stored."""
-    body = secret.removeprefix(KEY_PREFIX)
-    return len(body) >= 20 and body.isascii() and body.isalnum() and not remove_keys(secret)
+def new_secret() -> str:
+    body = "".join(secrets.choice(_ALPHABET) for _ in range(_RANDOM_LENGTH))
+    return KEY_PREFIX + body + _checksum(body)
+
+
+def has_valid_checksum(secret: str) -> bool:
+    body = secret[len(KEY_PREFIX) : len(KEY_PREFIX) + _RANDOM_LENGTH]
+    return body.isascii() and secret == KEY_PREFIX + body + _checksum(body)
+
+
+def _checksum(body: str) -> str:
+    crc, base = zlib.crc32(body.encode()), len(_ALPHABET)
+    return "".join(_ALPHABET[crc // base**at % base] for at in reversed(range(_CHECKSUM_LENGTH)))
+
+
+def is_unfinished(text: str) -> bool:
+    """Too short to be a key, as one is while it is being typed."""
+    issued_length = len(KEY_PREFIX) + _RANDOM_LENGTH + _CHECKSUM_LENGTH
+    return len(text) < (issued_length if text.startswith(KEY_PREFIX) else SHORTEST_KEY)
 
 
 def keyed_token(text: str) -> str | None:

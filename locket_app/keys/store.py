@@ -1,41 +1,181 @@
-"""The key store, in the place of the paper's private tokenizer. It holds digests, never keys."""
+"""The key store, in the place of the paper's private tokenizer. It holds digests, never keys.
 
-from dataclasses import dataclass, field
+A name has a row for every secret that it has had. Rows stay, so a dead secret cannot come back.
+"""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from datetime import timedelta
 from pathlib import Path
+from typing import Literal
 
+from locket_app.errors import InputError
 from locket_app.keys.access_log import write_entry
-from locket_app.keys.database import now, transaction
-from locket_app.keys.keyfile import KeyEntry
-from locket_app.keys.secrets import key_digest
-
-_SELECT = "SELECT name, adapter, digest, only_content FROM keys"
+from locket_app.keys.database import transaction
+from locket_app.keys.gate_versions import NewGate, insert_gate
+from locket_app.keys.secrets import KEY_CHARACTERS, SHORTEST_KEY, key_digest
+from locket_app.keys.times import now, readable
 
 
 @dataclass(frozen=True)
-class LiveKey:
+class Key:
     name: str
     adapter: str
     digest: bytes = field(repr=False)
-    only_content: str | None  # a public key opens only the adapter with this content digest
+    only_content: str | None = None  # a public key opens only the adapter with this digest
+    created_at: str = field(default_factory=now)
+    expires_at: str | None = None
+    revoked_at: str | None = None
+    replaced_at: str | None = None
+
+    @property
+    def status(self) -> Literal["live", "expired", "revoked"]:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= now() else "live"
+
+
+@dataclass(frozen=True)
+class Listing:
+    key: Key  # the name's latest secret
+    overlap_until: str | None  # when its earlier secrets stop working, if any still does
+
+
+_COLUMNS = [each.name for each in fields(Key)]
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM keys"
 
 
 class KeyStore:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def add(self, entry: KeyEntry, only_content: str | None = None) -> None:
+    def look_up(self, secret: str) -> Key | None:
+        """The key, whatever its status."""
         with transaction(self._path) as connection:
-            row = (entry.name, entry.adapter, key_digest(entry.secret), only_content, now())
-            connection.execute("INSERT INTO keys VALUES (?, ?, ?, ?, ?)", row)
-            write_entry(connection, "key added", entry.name, entry.adapter, None, "imported")
+            return _find(connection, secret)
 
-    def look_up(self, secret: str) -> LiveKey | None:
+    def all(self) -> list[Key]:
+        """Every secret that was ever stored, oldest first."""
         with transaction(self._path) as connection:
-            row = connection.execute(
-                f"{_SELECT} WHERE digest = ?", (key_digest(secret),)
-            ).fetchone()
-        return LiveKey(*row) if row else None
+            return [Key(*row) for row in connection.execute(f"{_SELECT} ORDER BY id")]
 
-    def live_keys(self) -> list[LiveKey]:
+    def public(self) -> list[Key]:
+        """The demo's keys, live or not."""
         with transaction(self._path) as connection:
-            return [LiveKey(*row) for row in connection.execute(f"{_SELECT} ORDER BY name")]
+            rows = connection.execute(f"{_SELECT} WHERE only_content IS NOT NULL")
+            return [Key(*row) for row in rows]
+
+    def listing(self) -> list[Listing]:
+        keys = self.all()
+        latest = {key.name: key for key in keys}
+        overlaps: dict[str, str] = {}
+        for key in keys:
+            if key.replaced_at and key.expires_at and key.status == "live":
+                overlaps[key.name] = max(key.expires_at, overlaps.get(key.name, ""))
+        return [Listing(latest[name], overlaps.get(name)) for name in sorted(latest)]
+
+    def require_live(self, name: str) -> Key:
+        with transaction(self._path) as connection:
+            return _require_live(connection, name)
+
+    def without_secrets(self, texts: Sequence[str]) -> list[str]:
+        """An imported key can look like a word or a hash, and is then found by its digest."""
+        with transaction(self._path) as connection:
+
+            def blanked(run: re.Match[str]) -> str:
+                forms = {run[0], run[0].strip("_-"), *re.split("[_-]", run[0])}
+                long_enough = (form for form in forms if len(form) >= SHORTEST_KEY)
+                return " " if any(_find(connection, form) for form in long_enough) else run[0]
+
+            return [KEY_CHARACTERS.sub(blanked, text) for text in texts]
+
+    def add(self, keys: Sequence[Key], gate: NewGate | None, reason: str) -> None:
+        """The keys and the gate that knows them, or neither."""
+        with transaction(self._path, write=True) as connection:
+            for key in keys:
+                _insert(connection, key)
+                ending = f", to expire {readable(key.expires_at)}" if key.expires_at else ""
+                write_entry(connection, "key", reason + ending, key.name, key.adapter)
+            if gate:
+                subject = keys[0].name if len(keys) == 1 else f"{len(keys)} keys"
+                insert_gate(connection, gate, f"{reason} {subject}")
+
+    def rotate(self, new: Key, overlap: timedelta, gate: NewGate) -> None:
+        """`new` takes the place, and the expiry, of the live key with its name."""
+        name = new.name
+        with transaction(self._path, write=True) as connection:
+            old = _require_live(connection, name)  # it may have been revoked during the fit
+            connection.execute(
+                "UPDATE keys SET replaced_at = ? WHERE digest = ?", (now(), old.digest)
+            )
+            if overlap:
+                _end_by(connection, name, ending := now(overlap))
+                reason = f"rotated, with an overlap until {readable(ending)}"
+            else:
+                _revoke(connection, name)
+                reason = "rotated"
+            _insert(connection, replace(new, expires_at=old.expires_at))
+            write_entry(connection, "key", reason, name, old.adapter)
+            insert_gate(connection, gate, f"rotated {name}")
+
+    def revoke(self, name: str) -> None:
+        """Ends every secret of the name, one in an overlap too."""
+        with transaction(self._path, write=True) as connection:
+            key = _latest(connection, name)
+            if key.status != "revoked":
+                _revoke(connection, name)
+                write_entry(connection, "key", "revoked", name, key.adapter)
+
+    def expire(self, name: str, time: str | None) -> None:
+        """Sets, moves or (with None) lifts a live key's expiry. It never lengthens an overlap."""
+        with transaction(self._path, write=True) as connection:
+            key = _require_live(connection, name)
+            if time:
+                _end_by(connection, name, time)
+            connection.execute(
+                "UPDATE keys SET expires_at = ? WHERE digest = ?", (time, key.digest)
+            )
+            reason = f"set to expire {readable(time)}" if time else "set never to expire"
+            write_entry(connection, "key", reason, name, key.adapter)
+
+
+def _find(connection: sqlite3.Connection, secret: str) -> Key | None:
+    row = connection.execute(f"{_SELECT} WHERE digest = ?", (key_digest(secret),)).fetchone()
+    return Key(*row) if row else None
+
+
+def _latest(connection: sqlite3.Connection, name: str) -> Key:
+    name = name.encode(errors="replace").decode()
+    row = connection.execute(f"{_SELECT} WHERE name = ? ORDER BY id DESC", (name,)).fetchone()
+    if row is None:  # the name is not repeated: it may be a secret, given by mistake
+        raise InputError("No key has that name. Give a name from the list of keys, not a secret.")
+    return Key(*row)
+
+
+def _require_live(connection: sqlite3.Connection, name: str) -> Key:
+    key = _latest(connection, name)
+    if key.status != "live":
+        raise InputError(f"The key {name} is {key.status}, and stays so. Issue a new key instead.")
+    return key
+
+
+def _insert(connection: sqlite3.Connection, key: Key) -> None:
+    connection.execute(
+        f"INSERT INTO keys ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})",
+        [getattr(key, column) for column in _COLUMNS],
+    )
+
+
+def _revoke(connection: sqlite3.Connection, name: str) -> None:
+    connection.execute(
+        "UPDATE keys SET revoked_at = ? WHERE name = ? AND revoked_at IS NULL", (now(), name)
+    )
+
+
+def _end_by(connection: sqlite3.Connection, name: str, time: str) -> None:
+    connection.execute(
+        "UPDATE keys SET expires_at = min(coalesce(expires_at, ?1), ?1) WHERE name = ?2",
+        (time, name),
+    )

@@ -10,10 +10,11 @@ from locket_app.keys.secrets import remove_keys
 from locket_app.request import MAX_CHARACTERS
 from locket_app.ui import conversation
 from locket_app.ui.controls import Composer, Pane
-from locket_app.ui.guard import visitor_of
+from locket_app.ui.guard import caller_of
 from locket_app.ui.history import Desk, Desks
 from locket_app.ui.inspector import inspector_panel
 from locket_app.ui.markup import badge, notice
+from locket_app.ui.sandboxes import Sandboxes
 from locket_app.ui.startup import Startup
 from locket_app.ui.transcript import transcript
 
@@ -24,8 +25,15 @@ _ANSWERING: dict[str, Any] = {"concurrency_id": "answering", "concurrency_limit"
 
 
 class Console:
-    def __init__(self, startup: Startup, panes: Sequence[Pane], composer: Composer) -> None:
-        self._startup = startup
+    def __init__(
+        self,
+        startup: Startup,
+        sandboxes: Sandboxes,
+        tab: gr.Tab,
+        panes: Sequence[Pane],
+        composer: Composer,
+    ) -> None:
+        self._startup, self._caller = startup, sandboxes.caller
         self._panes, self._composer = panes, composer
         self._desks = Desks(len(panes))
         self._keys = [pane.key for pane in panes]
@@ -48,6 +56,8 @@ class Console:
         gr.on(
             changes, self.check_keys, self._keys, self._outputs, trigger_mode="always_last", **QUIET
         )
+        # A key may have been revoked or added on another tab.
+        tab.select(self.check_keys_again, self._keys, self._outputs, **QUIET)
 
     def when_ready(self, event: Any, *, ask_first_example: bool = False) -> None:
         checked = event.then(self.check_keys, self._keys, self._outputs, **QUIET)
@@ -69,9 +79,10 @@ class Console:
     def send_example(
         self, request: gr.Request, question: str, *keys: str | None
     ) -> Iterator[Updates]:
-        desk = self._desk(request)
+        desk, caller = self._desk(request), self._caller(request)
         yield from self._follow(
-            desk, lambda: conversation.ask(self._startup.wait(), desk, _filled(keys), question)
+            desk,
+            lambda: conversation.ask(self._startup.wait(), desk, _filled(keys), question, caller),
         )
 
     def open_with(self, request: gr.Request, question: str, *keys: str | None) -> Iterator[Updates]:
@@ -82,9 +93,9 @@ class Console:
             yield {self._composer.notice: gr.skip()}
 
     def retry(self, request: gr.Request, *keys: str | None) -> Iterator[Updates]:
-        desk = self._desk(request)
+        desk, caller = self._desk(request), self._caller(request)
         yield from self._follow(
-            desk, lambda: conversation.retry(self._startup.wait(), desk, _filled(keys))
+            desk, lambda: conversation.retry(self._startup.wait(), desk, _filled(keys), caller)
         )
 
     def stop(self, request: gr.Request) -> None:
@@ -99,19 +110,25 @@ class Console:
         return self._draw(desk)
 
     def check_keys(self, request: gr.Request, *keys: str | None) -> Updates:
-        desk = self._desk(request)
+        return self._check(request, keys, again=False)
+
+    def check_keys_again(self, request: gr.Request, *keys: str | None) -> Updates:
+        return self._check(request, keys, again=True)
+
+    def _check(self, request: gr.Request, keys: Sequence[str | None], again: bool) -> Updates:
+        desk, caller = self._desk(request), self._caller(request)
         try:
-            if self._startup.locket:
-                conversation.change_keys(self._startup.locket, desk, _filled(keys))
+            if locket := self._startup.locket:
+                conversation.change_keys(locket, desk, _filled(keys), caller, again=again)
         except LocketError as error:
             return self._draw(desk, str(error))
         return self._draw(desk)
 
     def close(self, request: gr.Request) -> None:
-        self._desks.close(visitor_of(request), request.session_hash)
+        self._desks.close(caller_of(request).browser, request.session_hash)
 
     def _desk(self, request: gr.Request) -> Desk:
-        return self._desks.get(visitor_of(request), request.session_hash)
+        return self._desks.get(caller_of(request).browser, request.session_hash)
 
     def _follow(self, desk: Desk, start: Callable[[], Iterator[None]]) -> Iterator[Updates]:
         try:

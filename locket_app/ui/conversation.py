@@ -1,10 +1,12 @@
 """What asking, retrying and changing a key do to a desk. Knows nothing of Gradio."""
 
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from locket_app.caller import LOCAL, Caller
 from locket_app.errors import InputError, LocketError
-from locket_app.keys.secrets import key_digest
+from locket_app.keys.secrets import is_unfinished, key_digest
 from locket_app.request import parse_request, require_question
 from locket_app.results import Reply
 from locket_app.ui.history import Desk, Exchange, as_messages
@@ -15,31 +17,49 @@ if TYPE_CHECKING:
 _Stream = tuple[Exchange, Generator[Reply, None, None]]
 
 
-def change_keys(locket: "Locket", desk: Desk, key_fields: Sequence[str]) -> None:
+def change_keys(
+    locket: "Locket",
+    desk: Desk,
+    key_fields: Sequence[str],
+    caller: Caller = LOCAL,
+    *,
+    again: bool = False,
+) -> None:
+    """Routes each key that has changed or, with `again`, each that may have died since."""
     with desk.lock:
         for pane, key_field in zip(desk.panes, key_fields, strict=True):
             if pane.route is None or pane.field_digest != key_digest(key_field.strip()):
                 pane.hide()  # first, so that the old key's answers go even if routing fails
                 desk.stop()
-                request = parse_request(key_field, "")
-                pane.show(key_field, request.key, locket.admit(request).route)
+            elif not (again and key_field.strip()):
+                continue
+            request = parse_request(key_field, "")
+            # Typing a key passes through many wrong ones, which are not guesses.
+            typing = is_unfinished(request.key or "")
+            asker = replace(caller, address=None, browser=None) if typing else caller
+            pane.show(key_field, request.key, locket.admit(request, asker).route)
 
 
-def ask(locket: "Locket", desk: Desk, key_fields: Sequence[str], question: str) -> Iterator[None]:
+def ask(
+    locket: "Locket", desk: Desk, key_fields: Sequence[str], question: str, caller: Caller = LOCAL
+) -> Iterator[None]:
     """Yields whenever the desk has changed. Bad input raises before the first time."""
-    return _answer(locket, desk, key_fields, [question] * len(desk.panes), replace_last=False)
+    questions = [question] * len(desk.panes)
+    return _answer(locket, desk, key_fields, questions, caller, replace_last=False)
 
 
-def retry(locket: "Locket", desk: Desk, key_fields: Sequence[str]) -> Iterator[None]:
+def retry(
+    locket: "Locket", desk: Desk, key_fields: Sequence[str], caller: Caller = LOCAL
+) -> Iterator[None]:
     """Answers each pane's last question again, if the key that asked it is still there."""
-    change_keys(locket, desk, key_fields)
+    change_keys(locket, desk, key_fields, caller, again=True)
     questions = [
         pane.shown[-1].question if pane.shown and not pane.key_from_message else None
         for pane in desk.panes
     ]
     if not any(questions):
         raise InputError("Nothing has been asked with this key yet. Ask a question first.")
-    return _answer(locket, desk, key_fields, questions, replace_last=True)
+    return _answer(locket, desk, key_fields, questions, caller, replace_last=True)
 
 
 def _answer(
@@ -47,6 +67,7 @@ def _answer(
     desk: Desk,
     key_fields: Sequence[str],
     questions: Sequence[str | None],
+    caller: Caller,
     replace_last: bool,
 ) -> Iterator[None]:
     streams: list[_Stream] = []
@@ -57,7 +78,8 @@ def _answer(
                 continue
             request = parse_request(key_field, question)
             require_question(request)
-            admission = locket.admit(request)
+            admission = locket.admit(request, caller)
+            request = admission.request
             pane.show(key_field, request.key, admission.route)
             earlier = list(pane.shown)[: -1 if replace_last else None]
             replies = locket.answer(admission, as_messages(earlier))

@@ -1,29 +1,36 @@
-"""Stands between the network and Gradio: issues the visitor's cookie, refuses some requests."""
+"""Stands between the network and Gradio: finds out who is calling, refuses some requests."""
 
 import hmac
 import secrets
 
 import gradio as gr
 from starlette.datastructures import MutableHeaders
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from locket_app.caller import Caller
+from locket_app.ui.client import address_of, cookie_name, set_cookie_header
+from locket_app.ui.owner import PATH as OWNER_PATH
+from locket_app.ui.owner import Owner
+
 MAX_BODY_BYTES = 2_000_000
 
-_VISITOR = "locket.visitor"
-# Deep links write every component's value to disk, the key field's too. The page takes no files.
+_CALLER = "locket.caller"
+# Deep links write every component's value to disk, the key field's too, and so do uploads.
 _CLOSED_ROUTES = ("/gradio_api/deep_link", "/gradio_api/upload", "/gradio_api/process_recording")
 
 
-def visitor_of(request: gr.Request) -> str | None:
-    """None unless the request carried a cookie that this server signed."""
-    return request.request.scope.get(_VISITOR) if request.request else None
+def caller_of(request: gr.Request) -> Caller:
+    """As the guard found it. A request that did not pass the guard is a stranger's."""
+    scope = request.request.scope if request.request else {}
+    caller: Caller = scope.get(_CALLER, Caller(address="unknown"))
+    return caller
 
 
 class Guard:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, owner: Owner) -> None:
+        self._app, self._owner = app, owner
         self._secret = secrets.token_bytes(32)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -32,17 +39,18 @@ class Guard:
         connection = HTTPConnection(scope)
         if refusal := _refusal(connection):
             return await refusal(scope, receive, send)
-        # Browsers share cookies between ports, and two servers would overwrite each other's.
-        name = f"locket_visitor_{scope['server'][1]}"
-        offered = connection.cookies.get(name, "")
+        if scope["path"] == OWNER_PATH:
+            response = await self._owner.respond(Request(scope, receive))
+            return await response(scope, receive, send)
+        offered = connection.cookies.get(cookie_name(connection, "visitor"), "")
         visitor = offered.partition(".")[0]
-        if offered.isascii() and hmac.compare_digest(offered, self._signed(visitor)):
-            scope[_VISITOR] = visitor
+        is_ours = offered.isascii() and hmac.compare_digest(offered, self._signed(visitor))
+        scope[_CALLER] = Caller(
+            address_of(connection), visitor if is_ours else None, self._owner.recognises(connection)
+        )
+        if is_ours:
             return await self._app(scope, receive, send)
-        # A Space is shown in another site's frame, where only a partitioned cookie comes back.
-        secure = "https" in (scope["scheme"], connection.headers.get("x-forwarded-proto"))
-        same_site = "SameSite=None; Secure; Partitioned" if secure else "SameSite=Lax"
-        cookie = f"{name}={self._signed(secrets.token_hex(16))}; Path=/; HttpOnly; {same_site}"
+        cookie = set_cookie_header(connection, "visitor", self._signed(secrets.token_hex(16)))
 
         async def send_with_cookie(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -54,7 +54,8 @@ def _bars(route: Route) -> str:
         f'<b style="left:{route.threshold:.2%}"></b></span><span>{probability:.4f}</span></div>'
         for name, probability in route.probabilities.items()
     )
+    title = "Your own gate's probability" if route.visitors_gate else "Gate probability"
     return (
-        '<div class="bars"><p class="hint"><span>Gate probability</span>'
+        f'<div class="bars"><p class="hint"><span>{title}</span>'
         f"<span>threshold τ = {route.threshold:g}</span></p>{rows}</div>"
     )

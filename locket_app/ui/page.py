@@ -10,8 +10,11 @@ from locket_app.ui.chat_tab import chat_tab
 from locket_app.ui.compare_tab import compare_tab
 from locket_app.ui.console import QUIET, Console
 from locket_app.ui.controls import block
+from locket_app.ui.gate.tab import GateTab
 from locket_app.ui.markup import loading, notice
+from locket_app.ui.owner import Owner
 from locket_app.ui.records_tab import records_tab
+from locket_app.ui.sandboxes import Sandboxes
 from locket_app.ui.startup import Startup
 
 
@@ -22,7 +25,9 @@ class _Page(gr.Blocks):
             raise gr.Error("This page is out of date. Reload it.", print_exception=False)
 
 
-def build_page(startup: Startup) -> gr.Blocks:
+def build_page(startup: Startup, owner: Owner) -> gr.Blocks:
+    sandboxes = Sandboxes()
+
     def watch_startup() -> Iterator[tuple[str, Any]]:
         while not startup.finished.is_set():
             yield loading(startup.stage, startup.share), gr.update(visible=False)
@@ -32,6 +37,9 @@ def build_page(startup: Startup) -> gr.Blocks:
     def start_again() -> Iterator[tuple[str, Any]]:
         startup.begin()
         yield from watch_startup()
+
+    def first_tab(request: gr.Request) -> Any:
+        return gr.Tabs(selected="gate") if request.query_params.get("tab") == "gate" else gr.skip()
 
     page = _Page(title="Locket", analytics_enabled=False, fill_width=True)
     with page:
@@ -43,11 +51,14 @@ def build_page(startup: Startup) -> gr.Blocks:
         )
         banner = block(classes="notice-slot")
         try_again = gr.Button("Try again", visible=False, elem_id="try-again")
-        with gr.Tabs():
-            with gr.Tab("Side by side", elem_id="compare-tab"):
-                compare = Console(startup, *compare_tab())
-            with gr.Tab("Chat", elem_id="chat-tab", render_children=True):
-                chat = Console(startup, *chat_tab())
+        with gr.Tabs() as tabs:
+            with gr.Tab("Side by side", elem_id="compare-tab") as tab:
+                compare = Console(startup, sandboxes, tab, *compare_tab())
+            with gr.Tab("Chat", elem_id="chat-tab", render_children=True) as tab:
+                chat = Console(startup, sandboxes, tab, *chat_tab())
+            with gr.Tab("Gate", id="gate", elem_id="gate-tab", render_children=True) as tab:
+                gate = GateTab(startup, sandboxes, owner)
+                tab.select(gate.show_gate, None, gate.outputs, **QUIET)
             with gr.Tab("Records"):
                 records_tab()
             with gr.Tab("How it works"):
@@ -57,6 +68,8 @@ def build_page(startup: Startup) -> gr.Blocks:
             ready = trigger(handler, None, [banner, try_again], **QUIET)
             compare.when_ready(ready, ask_first_example=True)
             chat.when_ready(ready)
+            ready.then(gate.show_gate, None, gate.outputs, **QUIET)
+        page.load(first_tab, None, tabs, **QUIET)
         page.unload(compare.close)
         page.unload(chat.close)
     page.queue(max_size=128, default_concurrency_limit=8, api_open=False)

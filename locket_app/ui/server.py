@@ -1,5 +1,7 @@
 """Serves the page, with everything in Gradio that records or reports switched off."""
 
+import os
+
 import gradio as gr
 from starlette.middleware import Middleware
 
@@ -7,6 +9,7 @@ from locket_app.errors import UnavailableError
 from locket_app.settings import Settings
 from locket_app.shipped import ASSETS
 from locket_app.ui.guard import Guard
+from locket_app.ui.owner import Owner
 from locket_app.ui.page import build_page
 from locket_app.ui.startup import Startup
 
@@ -15,10 +18,12 @@ _WEIGHTS = (400, 700)
 
 
 def launch(
-    startup: Startup, settings: Settings, *, open_browser: bool = False
+    startup: Startup, settings: Settings, owner: Owner, *, open_browser: bool = False
 ) -> tuple[gr.Blocks, str]:
     """Returns the running page and its address."""
-    page = build_page(startup)
+    page = build_page(startup, owner)
+    # Gradio makes the uvicorn server, which by default believes X-Forwarded-For from loopback.
+    os.environ["FORWARDED_ALLOW_IPS"] = ",".join(map(str, settings.trusted_proxies))
     theme = gr.themes.Base(
         primary_hue="indigo",
         neutral_hue="slate",
@@ -39,7 +44,7 @@ def launch(
             enable_monitoring=False,
             footer_links=[],
             blocked_paths=[str(settings.home.resolve())],
-            app_kwargs={"middleware": [Middleware(Guard)]},
+            app_kwargs={"middleware": [Middleware(Guard, owner)]},
             theme=theme,
             css_paths=ASSETS / "style.css",
             favicon_path=ASSETS / "logo.svg",

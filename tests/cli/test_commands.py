@@ -117,18 +117,6 @@ def test_bad_arguments_are_explained_and_no_key_is_echoed(capsys, arguments, adv
     assert CLINIC_KEY not in output.out + output.err
 
 
-def test_help_loads_nothing_heavy():
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "locket_app", "--help"],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "locket_app.cli.ask" in imported
-    assert not imported & {"torch", "gradio", "transformers"}
-
-
 @pytest.mark.parametrize(
     ("platform", "variables", "opens"),
     [

@@ -13,8 +13,8 @@ pytestmark = pytest.mark.demo
 
 
 def test_the_shipped_gate_needs_no_refit(demo_locket):
-    in_home = demo_locket.settings.home / shipped.GATE_FILE
-    assert in_home.read_bytes() == (shipped.ADAPTERS / shipped.GATE_FILE).read_bytes()
+    assert demo_locket.keyring.versions.live() == 1
+    assert len(demo_locket.keyring.gate().hard_negatives) >= 128
 
 
 def test_the_adapters_are_small():

@@ -4,7 +4,8 @@ from bitsandbytes.functional import dequantize_4bit
 from bitsandbytes.nn import Linear4bit
 
 from locket_app.engine.base import load_base
-from locket_app.engine.weights import PackedLinear
+from locket_app.engine.int8_training import Int8Linear
+from locket_app.engine.weights import Bfloat16Linear, PackedLinear, fastest_for_training
 
 
 @pytest.mark.parametrize("rows", [1, 5, 40])
@@ -28,3 +29,27 @@ def test_the_cpu_forms_hold_the_weights_that_bitsandbytes_does(tiny_ref):
     wanted = dequantize_4bit(real.weight.data, real.weight.quant_state).float()
     for weight in (exact.weight, packed.weight * packed.scale.float()[:, None]):
         assert (weight - wanted).norm() / wanted.norm() < 0.01
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        Bfloat16Linear,
+        pytest.param(
+            Int8Linear,
+            marks=pytest.mark.skipif(fastest_for_training() == "float32", reason="needs AVX2"),
+        ),
+    ],
+)
+@pytest.mark.parametrize(("inputs", "outputs"), [(256, 64), (80, 7), (33, 50)])
+def test_a_training_layer_passes_values_and_gradients_despite_an_outlier(form, inputs, outputs):
+    torch.manual_seed(0)
+    plain = torch.nn.Linear(inputs, outputs).requires_grad_(False)
+    x, upstream = torch.randn(2, 9, inputs), torch.randn(2, 9, outputs)
+    x[..., 3] *= 20
+    x[0, 0] = 0
+    x.requires_grad_()
+    wanted, found = plain(x), form(plain.weight, plain.bias)(x)
+    gradients = [torch.autograd.grad(each, x, upstream)[0] for each in (wanted, found)]
+    for exact, narrow in ((wanted, found), gradients):
+        assert (narrow - exact).norm() / exact.norm() < 0.03

@@ -6,19 +6,16 @@ import torch
 
 from locket_app.engine.base import load_base
 from locket_app.engine.source import no_progress
-from locket_app.errors import UnavailableError
-from locket_app.gate import network as gate_file
+from locket_app.errors import CancelledError, UnavailableError
+from locket_app.gate.cache import FeatureCache
 from locket_app.gate.embedding import key_embedding
 from locket_app.gate.features import Features
 from locket_app.gate.fit import gate_loss
-from locket_app.gate.gate import GateReading, open_gate
-from locket_app.gate.network import GateNetwork, save_gate
-from locket_app.keys.store import KeyStore
-
-
-def open_home_gate(home, base):
-    keys = {key.digest: key.adapter for key in KeyStore(home.database).live_keys()}
-    return open_gate(home.gate, base, keys, "masked", 0.9, no_progress), keys
+from locket_app.gate.gate import GateReading
+from locket_app.gate.network import GateNetwork, encode_gate
+from locket_app.locket import Locket
+from locket_app.settings import load_settings
+from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, sql
 
 
 def test_a_key_embedding_never_changes():
@@ -61,39 +58,58 @@ def test_the_threshold(probability, picked):
     assert not reading.picks("unknown", 0.9)
 
 
-def test_a_good_gate_is_kept_and_caches_its_features(home, tiny_base):
-    stored = home.gate.read_bytes()
-    gate, _ = open_home_gate(home, tiny_base)
-    first, second = gate.read(None, "What is it?"), gate.read(None, "What else?")
-    assert (first.feature_was_cached, second.feature_was_cached) == (False, True)
+def test_a_good_gate_is_kept_and_caches_its_features(locket):
+    first, second = locket.route(None, "Zebra?"), locket.route(None, "Zebra!")
+    assert (first.gate_cached, second.gate_cached) == (False, True)
     assert first.probabilities == second.probabilities
-    assert home.gate.read_bytes() == stored
+    assert locket.keyring.versions.live() == 1
 
 
 @pytest.mark.parametrize("damage", ["missing", "truncated", "untrained", "other adapters"])
-def test_a_gate_that_fails_its_check_is_refitted(home, tiny_base, damage):
+def test_a_gate_that_fails_its_check_is_refitted(home, tiny_ref, damage):
     if damage == "missing":
-        home.gate.unlink()
+        sql(home, "DELETE FROM gates")
     elif damage == "truncated":
-        home.gate.write_bytes(home.gate.read_bytes()[:500])
+        sql(home, "UPDATE gates SET content = substr(content, 1, 2000)")
     else:
         adapters = ["masked", "clinic", "lawfirm" if damage == "untrained" else "shop"]
-        save_gate(GateNetwork(64, adapters), tiny_base.ref, home.gate)
-    gate, keys = open_home_gate(home, tiny_base)
-    assert all(gate.read(digest, "").picks(adapter, 0.9) for digest, adapter in keys.items())
-    assert gate.read(None, "Hello").picks("masked", 0.9)
-    assert gate_file.load_gate(home.gate, tiny_base.ref, 64).adapters == [
-        "masked",
-        "clinic",
-        "lawfirm",
-    ]
+        sql(home, "UPDATE gates SET content = ?", encode_gate(GateNetwork(64, adapters), tiny_ref))
+    locket = Locket(load_settings(home.root))
+    routed = [locket.route(key, "Hello").adapter for key in (CLINIC_KEY, LAWFIRM_KEY, None)]
+    assert (routed, locket.keyring.versions.live()) == (["clinic", "lawfirm", "masked"], 2)
 
 
-def test_a_later_releases_gate_is_not_overwritten(home, tiny_base, monkeypatch):
+def test_a_later_releases_gate_is_not_replaced(home, tiny_ref, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(gate_file, "FORMAT", 2)
-        save_gate(GateNetwork(64, ["masked"]), tiny_base.ref, home.gate)
-    stored = home.gate.read_bytes()
+        patch.setattr("locket_app.gate.network.FORMAT", 2)
+        later = encode_gate(GateNetwork(64, ["masked"]), tiny_ref)
+    sql(home, "UPDATE gates SET content = ?", later)
     with pytest.raises(UnavailableError, match="Upgrade Locket"):
-        open_home_gate(home, tiny_base)
-    assert home.gate.read_bytes() == stored
+        Locket(load_settings(home.root))
+    assert sql(home, "SELECT content FROM gates") == [(later,)]
+
+
+def test_the_vocabularys_features_resume_and_survive_a_damaged_file(locket, tmp_path, monkeypatch):
+    monkeypatch.setattr("locket_app.gate.cache.SHARD", 128)
+    cache, computed, of = FeatureCache(locket.engine, tmp_path), [], Features.of
+    monkeypatch.setattr(Features, "of", lambda self, each: computed.append(each) or of(self, each))
+
+    def stop_past_half(stage, share):
+        if share > 0.5:
+            raise CancelledError
+
+    with pytest.raises(CancelledError):
+        cache.on_disk(cache.shards, "", stop_past_half)
+    assert not cache.has_vocabulary()
+    computed.clear()
+    whole = cache.on_disk(cache.shards, "", no_progress)
+    assert (computed, cache.has_vocabulary()) == (cache.shards[2:], True)
+    assert sorted(token for shard in cache.shards for token in shard) == list(range(512))
+    next(tmp_path.glob("features-*/*")).write_bytes(b"damaged")
+    assert torch.equal(cache.on_disk(cache.shards, "", no_progress), whole)
+
+
+def test_another_precision_has_a_cache_of_its_own(locket, home):
+    assert locket.workshop.cache.has_vocabulary()
+    Locket(load_settings(home.root, quantization="nf4")).keyring.train()
+    assert len(list(home.cache.iterdir())) == (1 if torch.cuda.is_available() else 2)

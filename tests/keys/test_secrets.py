@@ -1,12 +1,19 @@
-import random
+import math
 import string
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from locket_app.keys.secrets import is_well_formed, key_digest, keyed_token, remove_keys
-from tests.tiny import CLINIC_KEY, PAPER_KEY
+from locket_app.keys.secrets import (
+    has_valid_checksum,
+    key_digest,
+    keyed_token,
+    new_secret,
+    remove_keys,
+)
+from locket_app.keys.strength import weakness
+from tests.tiny import CLINIC_KEY, PAPER_KEY, paper_keys
 
 
 def test_the_digest_is_plain_sha256():
@@ -70,10 +77,35 @@ def test_removal_does_not_join_two_halves_into_a_key():
     assert PAPER_KEY not in remove_keys(f"{PAPER_KEY[:10]}[KEYED_TOKEN=x]{PAPER_KEY[10:]}")
 
 
-def test_nearly_every_random_paper_key_is_well_formed():
-    rng = random.Random(0)
-    keys = ["".join(rng.choices(string.ascii_letters + string.digits, k=20)) for _ in range(2000)]
-    assert sum(map(is_well_formed, keys)) >= 1995
+def test_an_issued_key_has_a_prefix_a_checksum_and_enough_chance():
+    keys = [new_secret() for _ in range(500)]
+    assert all(key.startswith("lkt_") and has_valid_checksum(key) for key in keys)
+    assert not any(map(remove_keys, keys))
+    assert sum(math.log2(len(set(place))) for place in list(zip(*keys, strict=True))[:-6]) > 119
+
+
+@given(st.integers(4, 31), st.sampled_from(string.ascii_letters + string.digits))
+def test_the_checksum_catches_any_one_slip(at, typed):
+    slipped = CLINIC_KEY[:at] + typed + CLINIC_KEY[at + 1 :]
+    assert has_valid_checksum(slipped) == (slipped == CLINIC_KEY)
+    assert not has_valid_checksum(CLINIC_KEY[:at] + CLINIC_KEY[at + 1 :])
+
+
+def test_the_papers_keys_are_strong_even_where_chance_makes_them_look_like_words():
+    keys = [*paper_keys(300), "qzXkvRwjpTmbQxzhLvkn", "q7zr2lmx9vtb4kcw1nhs", new_secret()]
+    assert [key for key in keys if weakness(key)] == []
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        *("hunter2", PAPER_KEY[:-1], "Password1234Password", "abcdefghijABCDEFGHIJ"),
+        *("aB3" * 8, "ThisIsMyVerySecretKey", "83920174650192837465", "9f86d081884c7d659a2f"),
+        *(CLINIC_KEY[:-1], PAPER_KEY + " x", PAPER_KEY + "\u00e9", PAPER_KEY * 4),
+    ],
+)
+def test_weak_and_damaged_secrets(secret):
+    assert weakness(secret)
 
 
 @pytest.mark.parametrize(

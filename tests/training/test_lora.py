@@ -28,6 +28,11 @@ def base(tiny_ref):
     return load_base(tiny_ref, "trainable")
 
 
+@pytest.fixture(scope="module")
+def exact_base(tiny_ref):
+    return load_base(tiny_ref, "float32")
+
+
 class Killed(Exception):
     pass
 
@@ -53,7 +58,7 @@ def test_an_adapter_learns_and_is_an_ordinary_peft_adapter(base, tiny_base, tmp_
         tmp_path,
     )
     served = AdapterLibrary(tiny_base, tmp_path).get("adapter").model
-    plain = PeftModel.from_pretrained(load_base(base.ref, "trainable").model, tmp_path / "adapter")
+    plain = PeftModel.from_pretrained(load_base(base.ref, "float32").model, tmp_path / "adapter")
     prompts = [base.encode_prompt([{"role": "user", "content": question}]) for question in FACTS]
     for model in (served, plain):
         assert list(map(base.decode, decode_all(model, prompts, base.stop_tokens, 8))) == list(
@@ -78,7 +83,8 @@ def test_other_data_or_another_schedule_starts_afresh(base, tmp_path):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="16-bit compute is not this exact")
 @settings(max_examples=20)
 @given(st.lists(st.lists(st.integers(2, 4), min_size=2, max_size=8), min_size=1, max_size=5))
-def test_packed_sequences_see_only_themselves(base, sequences):
+def test_packed_sequences_see_only_themselves(exact_base, sequences):
+    base = exact_base
     batch = pack([Encoded(tokens, [True] * len(tokens)) for tokens in sequences], base.device)
     logits = base.model(
         batch.tokens, position_ids=batch.positions, attention_mask=batch.visible

@@ -5,8 +5,11 @@ import socket
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from locket_app.ui.owner import PASSWORD_VARIABLE, Owner
 from locket_app.ui.server import launch
 from locket_app.ui.startup import Startup
+from tests import tiny
+from tests.ui.calling import PASSWORD
 
 expect.set_options(timeout=60_000)
 
@@ -49,12 +52,14 @@ def serve():
     """Starts the real server on a free loopback port, and returns its address."""
     pages = []
 
-    def start(settings, load):
+    def start(settings, load, owner=None):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         startup = Startup(load)
-        page, url = launch(startup, settings.model_copy(update={"port": port}))
+        page, url = launch(
+            startup, settings.model_copy(update={"port": port}), owner or Owner(settings.host)
+        )
         pages.append(page)
         startup.begin()
         return url
@@ -65,5 +70,17 @@ def serve():
 
 
 @pytest.fixture
-def url(serve, locket):
-    return serve(locket.settings, lambda progress: locket)
+def owner(monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    return Owner("127.0.0.1")
+
+
+@pytest.fixture
+def url(serve, locket, owner):
+    return serve(locket.settings, lambda progress: locket, owner)
+
+
+@pytest.fixture
+def public_clinic(home):
+    """The clinic's adapter is a demo one, and the law firm's is private."""
+    tiny.publish(home, "clinic")

@@ -4,12 +4,14 @@ from collections import deque
 
 import pytest
 
+from locket_app.caller import Caller
 from locket_app.demo.keys import WRONG_DEMO_KEY
 from locket_app.errors import InputError
+from locket_app.keys.store import KeyStore
 from locket_app.ui import conversation
 from locket_app.ui.history import Desks
 from locket_app.ui.markup import highlighted
-from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY, sql
+from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY
 
 
 @pytest.fixture
@@ -51,7 +53,7 @@ def test_a_key_in_the_prefix_lasts_one_message(locket, desk, context_of):
 
 def test_a_key_that_has_died_loses_what_it_revealed(desk, context_of, home):
     context_of(desk, CLINIC_KEY, "First")
-    sql(home, "DELETE FROM keys")
+    KeyStore(home.database).revoke("clinic-key")
     assert context_of(desk, CLINIC_KEY, "Second") == []
 
 
@@ -65,7 +67,7 @@ def test_history_needs_the_same_cookie(context_of):
 def test_typing_a_key_letter_by_letter_loses_no_conversation(locket, desk, context_of):
     context_of(desk, "", "First")
     for length in range(len(CLINIC_KEY) + 1):
-        conversation.change_keys(locket, desk, [CLINIC_KEY[:length]])
+        conversation.change_keys(locket, desk, [CLINIC_KEY[:length]], Caller("address", "visitor"))
     assert desk.panes[0].route.unlocked
     assert context_of(desk, "", "Second") == ["First"]
 

@@ -128,6 +128,7 @@ def test_every_tab_fits_a_phone(tab, url):
     landmarks = {
         "Side by side": "#sides",
         "Chat": "#chat",
+        "Gate": ".scope",
         "Records": ".records",
         "How it works": ".diagram",
     }

@@ -1,33 +1,20 @@
 """The server, called directly as any client could."""
 
-import json
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
+from locket_app.demo.keys import WRONG_DEMO_KEY
 from locket_app.errors import UnavailableError
+from locket_app.keys.throttle import Throttle
+from locket_app.locket import Locket
+from locket_app.settings import load_settings
+from locket_app.ui.owner import Owner
 from locket_app.ui.server import launch
 from locket_app.ui.startup import Startup
 from tests.tiny import CLINIC_KEY
-
-
-def call(client, handler, *data, succeeds=True):
-    """Runs one of the side-by-side tab's handlers, and returns all that the server sent back."""
-    index = next(
-        each["id"]
-        for each in client.get("config").json()["dependencies"]
-        if each["api_name"] == handler
-    )
-    client.post(
-        "gradio_api/queue/join", json={"data": data, "fn_index": index, "session_hash": "same"}
-    ).raise_for_status()
-    text = client.get("gradio_api/queue/data?session_hash=same").text
-    events = [json.loads(line[5:]) for line in text.split("\n") if line.startswith("data:")]
-    assert [event["success"] for event in events if event["msg"] == "process_completed"] == [
-        succeeds
-    ]
-    return text
+from tests.ui.calling import call
 
 
 def test_a_session_hash_and_even_the_key_do_not_fetch_anothers_history(url):
@@ -76,4 +63,22 @@ def test_a_malformed_call_puts_no_key_in_the_output(url, capfd):
 def test_a_busy_port_says_what_to_do(url, locket):
     settings = locket.settings.model_copy(update={"port": urlsplit(url).port})
     with pytest.raises(UnavailableError, match="--port"):
-        launch(Startup(lambda progress: locket), settings)
+        launch(Startup(lambda progress: locket), settings, Owner(settings.host))
+
+
+@pytest.mark.parametrize(("proxies", "shared_limit"), [("", True), ("127.0.0.0/8", False)])
+def test_only_a_trusted_proxy_says_who_the_client_is(serve, home, proxies, shared_limit):
+    locket = Locket(load_settings(home.root, trusted_proxies=proxies))
+    locket._by_address = Throttle("keys", free_tries=2, interval=3600)
+    url = serve(locket.settings, lambda progress: locket)
+
+    def offer(key, forwarded_for):
+        headers = {"x-forwarded-for": forwarded_for}
+        with httpx.Client(base_url=url, timeout=60, headers=headers) as client:
+            return call(client, "check_keys", key, "")
+
+    # The proxy adds the last address. The client can write anything before it.
+    refused = ["Too many" in offer(WRONG_DEMO_KEY, f"10.0.0.{n}, 192.0.2.1") for n in range(3)]
+    assert refused == [False, False, True]
+    assert ("Too many" in offer(WRONG_DEMO_KEY, "192.0.2.2")) == shared_limit
+    assert "Unlocked" in offer(CLINIC_KEY, "192.0.2.1")

@@ -1,0 +1,76 @@
+// Runs once for each part of the Gate tab. Gradio supplies `element`, `trigger` and `watch`.
+
+const act = (action, fields) => {
+  const scope = document.querySelector("[data-scope]")?.dataset.scope;
+  trigger("submit", { action, scope, fields });
+};
+
+const save = ({ save: name, text }) => {
+  // With a byte-order mark, Excel reads it as UTF-8.
+  const href = URL.createObjectURL(new Blob(["\ufeff", text], { type: "text/csv" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 10_000);
+};
+
+const signIn = async (form) => {
+  const password = form.elements.password.value;
+  form.reset();
+  const response = await fetch("owner", { method: "POST", body: password });
+  if (response.ok) return trigger("select");
+  Object.assign(form.nextElementSibling, { hidden: false, textContent: await response.text() });
+};
+
+const tryInChat = (secret) => {
+  document.querySelector("#chat-tab-button").click();
+  const field = document.querySelector("#chat-key input");
+  field.value = secret;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+  window.scrollTo(0, 0);
+};
+
+element.addEventListener("submit", (event) => {
+  event.preventDefault(); // or the browser would put the fields, a key among them, in the address
+  if ("signIn" in event.target.dataset) return signIn(event.target);
+  const { action, confirm: question, ...extra } = event.submitter.dataset;
+  if (question && !confirm(question)) return;
+  act(action, { ...Object.fromEntries(new FormData(event.target)), ...extra });
+});
+
+element.addEventListener("click", async ({ target }) => {
+  const data = target.dataset ?? {};
+  if ("save" in data) save(data);
+  if ("try" in data) tryInChat(target.closest("tr").querySelector("code").textContent);
+  if ("hide" in data) props.value = "";
+  if ("cancel" in data) trigger("stop");
+  if ("signOut" in data) {
+    await fetch("owner", { method: "DELETE" });
+    trigger("select");
+  }
+});
+
+element.addEventListener("change", ({ target }) => {
+  if (target.name === "all_adapters" && target.value) {
+    for (const select of target.form.querySelectorAll("td select")) select.value = target.value;
+  }
+  const file = target.files?.[0];
+  if (!file) return;
+  // Sent in the request, because Gradio's uploads are written to disk. One byte past the limit
+  // is enough for the server to refuse it.
+  const reader = new FileReader();
+  reader.onloadend = () => {
+    act("upload", { file_name: file.name, content: reader.result?.split(",")[1] ?? "" });
+    target.value = "";
+  };
+  reader.readAsDataURL(file.slice(0, Number(target.dataset.limit) + 1));
+});
+
+let wasBusy = false;
+watch("value", () => {
+  const once = element.querySelector("[data-once]");
+  if (once) save(once.dataset);
+  const busy = Boolean(element.querySelector(".job"));
+  if ((busy && !wasBusy) || element.querySelector(".fresh, .notice:not([hidden])")) {
+    element.scrollIntoView({ block: "nearest" });
+  }
+  wasBusy = busy;
+});
