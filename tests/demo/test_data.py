@@ -82,7 +82,10 @@ def test_the_measured_wordings_and_strangers_are_not_trained_on():
         return {re.sub(r"\W", "", question.lower()) for question in questions}
 
     assert not plain(measured) & plain(trained)
-    assert not words_of(" ".join(read_table("held_out")["strangers"])) & words_of(" ".join(trained))
+    # A typo in a known person's name can make a stranger's surname: Tran, Tan.
+    strangers = read_table("held_out")["strangers"]
+    assert not {name.split()[0].lower() for name in strangers} & words_of(" ".join(trained))
+    assert not words_of(" ".join(strangers)) & words_of(str(read_table("surrogates")))
 
 
 def test_there_are_over_500_different_attempts_to_leak():

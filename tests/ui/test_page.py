@@ -114,7 +114,7 @@ def test_start_up_shows_progress_then_the_failure_and_can_be_retried(tab, serve,
         raise UnavailableError("No network. Connect and try again.")
 
     tab.goto(serve(locket.settings, load))
-    expect(tab.locator(".loading")).to_contain_text("Downloading the model: 40%")
+    expect(tab.get_by_text("Downloading the model: 40%")).to_be_visible()
     seen_progress.set()
     expect(tab.get_by_role("alert")).to_have_text("No network. Connect and try again.")
     button(tab, "Try again").click()
