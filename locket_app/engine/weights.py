@@ -58,6 +58,8 @@ class PackedLinear(nn.Linear):
 class Bfloat16Linear(nn.Linear):
     """A frozen linear layer that multiplies in bfloat16, and that gradients pass through."""
 
+    matrix: Tensor
+
     def __init__(self, weight: Tensor, bias: nn.Parameter | None) -> None:
         super().__init__(weight.shape[1], weight.shape[0], bias=False, device="meta")
         self.register_buffer("matrix", weight.bfloat16())

@@ -18,6 +18,7 @@ _NOISE = 0.1  # of each feature's spread: devices and precisions do not agree to
 _NEGATIVES_A_BATCH = 48
 _KEYS_A_BATCH = range(16, 129)
 _WARM_UP_STEPS = 10
+_CORRECTING_RATE = 0.3  # of the first round's: at the full rate, new negatives unsettle the keys
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Fit:
         self._labels = torch.cat([data.labels, torch.zeros(len(data.negatives), dtype=torch.long)])
         self._key_count = len(data.keys)
         self._doubt = torch.ones(len(known))  # as of each input's last turn in a batch
-        self._step = 0
+        self._step, self._top_rate = 0, 1.0
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self._network = GateNetwork(known.shape[1], data.adapters)
@@ -71,7 +72,8 @@ class Fit:
     def add_negatives(self, features: Tensor) -> None:
         self._inputs = torch.cat([self._inputs, self._standardised(features)])
         self._labels = torch.cat([self._labels, torch.zeros(len(features), dtype=torch.long)])
-        self._doubt = torch.cat([self._doubt, torch.full((len(features),), 10.0)])
+        self._top_rate = _CORRECTING_RATE
+        self._doubt = torch.cat([self._doubt, torch.ones(len(features))])
 
     def advance(self, steps: int, round_share: float) -> FitPoint:
         """`round_share`: how much of this round is done. The learning rate falls with it."""
@@ -84,7 +86,7 @@ class Fit:
                 self._step += 1
                 share = min(self._step / _WARM_UP_STEPS, 1, 2 * (1 - round_share))
                 # Adam's stable step shrinks as a layer widens.
-                self._optimizer.param_groups[0]["lr"] = share / len(self._mean)
+                self._optimizer.param_groups[0]["lr"] = share * self._top_rate / len(self._mean)
                 rows = self._draw()
                 inputs, labels = self._inputs[rows], self._labels[rows]
                 logits = self._network(inputs + _NOISE * torch.randn_like(inputs))
@@ -115,7 +117,7 @@ class Fit:
     def _draw(self) -> Tensor:
         """Keys and negatives apart, so that neither drowns. Doubtful ones come up more often."""
         keys = min(max(self._key_count // 4, _KEYS_A_BATCH[0]), _KEYS_A_BATCH[-1])
-        parts = [(self._key_count, len(self._inputs), _NEGATIVES_A_BATCH)]
+        parts = [(self._key_count, len(self._inputs), max(keys, _NEGATIVES_A_BATCH))]
         parts += [(0, self._key_count, keys)] if self._key_count else []
         rows = []
         for start, end, number in parts:

@@ -24,6 +24,7 @@ _SAMPLED_SHARDS = 2
 _UNISSUED_KEYS, _HELD_OUT_KEYS, _HELD_OUT_TOKENS = 224, 32, 160
 _RETIRED_KEYS = 128
 _HARD_NEGATIVES = 256
+_SURE, _MOST_MINED = 0.99, 4096  # tokens that the gate is less sure of are trained on next
 _SWEEP_PIECE = 4096
 # How prompts begin with no key, or with an empty or a corrupted one.
 _OPENINGS = (
@@ -70,7 +71,7 @@ class Workshop:
                 continue
             if vocabulary is not None:
                 sweep = self._sweep(network, vocabulary, watch.progress)
-                network.hard_negatives = _merged(sweep.nearest, hard_negatives)
+                hard_negatives = network.hard_negatives = _merged(sweep.nearest, hard_negatives)
                 if sweep.opened:
                     fit.add_negatives(vocabulary[sweep.nearest])
                     steps = fit.planned_steps // 2
@@ -113,7 +114,8 @@ class Workshop:
         probabilities = torch.cat(pieces).nan_to_num(0.0)  # a NaN counts as opening
         fallback = probabilities[:, 0]
         closed = (fallback[:, None] > probabilities[:, 1:]).all(dim=1)
-        nearest = fallback.argsort()[:_HARD_NEGATIVES].tolist()
+        doubtful = min(int((fallback < _SURE).sum()), _MOST_MINED)
+        nearest = fallback.argsort()[: max(doubtful, _HARD_NEGATIVES)].tolist()
         return Sweep(len(vocabulary), int((~closed).sum()), fallback.min().item(), nearest)
 
     def _vocabulary(self, progress: Progress) -> Tensor:
@@ -146,7 +148,7 @@ class Workshop:
             if vocabulary is None
             else vocabulary[list(hard_negatives)]
         )
-        inputs = [*routes, *self._openings, *retired[-_RETIRED_KEYS:]]
+        inputs: list[bytes | int] = [*routes, *self._openings, *retired[-_RETIRED_KEYS:]]
         own = self.cache.in_memory(inputs, "Reading the keys", progress)
         adapters = [self._fallback, *sorted(set(routes.values()) - {self._fallback})]
         return RoutingData(

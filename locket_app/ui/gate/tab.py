@@ -47,7 +47,7 @@ class GateTab:
         self.outputs = parts = list(self._parts.values())
         # Each form's buttons share one listener, and a key can be revoked during a long job.
         gr.on(
-            [part.submit for part in parts],  # type: ignore[attr-defined]
+            [part.submit for part in parts],
             self.gate_action,
             None,
             parts,
@@ -55,8 +55,8 @@ class GateTab:
             concurrency_limit=8,
             **QUIET,
         )
-        gr.on([part.stop for part in parts], self.cancel_job, **QUIET)  # type: ignore[attr-defined]
-        self._parts["scope"].select(self.show_gate_anew, None, parts, **QUIET)  # type: ignore[attr-defined]
+        gr.on([part.stop for part in parts], self.cancel_job, **QUIET)
+        self._parts["scope"].select(self.show_gate_anew, None, parts, **QUIET)
 
     def _lay_out(self) -> None:
         self._add("scope")
