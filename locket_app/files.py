@@ -28,7 +28,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def require_format(path: Path | str, found: object, supported: int) -> None:
-    if found != supported:
+    if found not in (supported, str(supported)):
         raise UnavailableError(
             f"{path} has format version {found!r}, and this release reads version {supported}. "
             "Upgrade Locket. The file has not been changed."

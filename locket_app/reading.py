@@ -49,6 +49,8 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
+        if "\u00a0" in text:  # as in text that was copied from a web page
+            return parse_toml(text.replace("\u00a0", " "), source)
         # Only the place: the parser's own words can quote a line, and the line can hold a key.
         place = re.search(r"at line \d+|at end of document", str(error))
         raise InputError(

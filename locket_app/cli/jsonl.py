@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -67,4 +68,8 @@ def _parse(line: str) -> tuple[Any, Any, Any]:
         raise InputError('"text" must be a string. For a conversation, use "messages".')
     if not isinstance(fields.get("messages", []), list):
         raise InputError('"messages" must be a list. For one question, use "text".')
-    return fields.get("key"), fields.get("text", fields.get("messages")), fields.get("max_tokens")
+    limit = fields.get("max_tokens")
+    # Tables export 12 as "12", or as 12.0 if the column has gaps.
+    if whole := re.fullmatch(r"([0-9]{1,9})(\.0+)?", str(limit)):
+        limit = int(whole[1])
+    return fields.get("key"), fields.get("text", fields.get("messages")), limit

@@ -81,7 +81,8 @@ def clean_name(name: str) -> str:
 
 
 def name_problem(name: str) -> str | None:
-    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+    unjoined = name.replace("\u200c", "").replace("\u200d", "")  # emoji and Persian need these
+    if len(name) > MAX_NAME_LENGTH or not unjoined.isprintable():
         return f"the name must be at most {MAX_NAME_LENGTH} printable characters. Change it"
     if remove_keys(name) != name:
         return "the name looks like a secret, and names are logged. Choose another"

@@ -58,6 +58,12 @@ def test_lines_as_shells_and_editors_write_them(run_lines, encoding, newline):
     assert routes[0].keys() == ROUTE_FIELDS
 
 
+def test_a_token_limit_as_tables_export_it(run_lines):
+    lines = [b'{"text": "Hi", "max_tokens": %s}' % limit for limit in (b"2", b"2.0", b'"2"')]
+    status, answers = run_lines("ask", b"\n".join(lines))
+    assert (status, len({(each["text"], each["finish"]) for each in answers})) == (0, 1)
+
+
 def test_a_bad_line_spoils_no_other_and_echoes_no_key(run_lines):
     bad = {
         f'{{"key": {CLINIC_KEY}}}'.encode(): "not valid JSON",

@@ -40,6 +40,7 @@ def workbook(*sheets):
     [
         TOML,
         TOML.replace("[[key]]", "[[Keys]]").replace("secret", "Secret"),
+        TOML.replace(" = ", "\u00a0= "),
         CSV,
         f"Staff keys, 2031;;\n;;\nName;ADAPTER; Secret \nzoë;clinic; {A} \n\n"
         f"desk, front;lawfirm;{B}\n;;\n",
@@ -59,6 +60,11 @@ def test_files_as_people_save_them(text, encoding, newline):
     if encoding == "cp1252":
         text = text.replace("e\u0308", "ë")
     assert rows_of(text.replace("\n", newline).encode(encoding)) == WANTED
+
+
+def test_a_name_can_be_in_any_script():
+    name = "\u0645\u06cc\u200c\u0631\u0648\u062f \U0001f469\u200d\U0001f4bb"
+    assert rows_of(CSV.replace("zoë", name).encode())[0][0] == name
 
 
 def test_a_workbook_with_a_title_and_a_sheet_of_notes():
