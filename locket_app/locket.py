@@ -21,7 +21,7 @@ from locket_app.home import open_home
 from locket_app.keyring import Keyring
 from locket_app.keys.access_log import log_route
 from locket_app.keys.store import Key, KeyStore
-from locket_app.keys.throttle import Throttle
+from locket_app.keys.throttle import SlowDownError, Throttle
 from locket_app.messages import Message
 from locket_app.request import Request, parse_request, require_question, require_token_limit
 from locket_app.results import Reply, Route
@@ -78,10 +78,8 @@ class Locket:
         fallback = self._fallback()
         key, keyring = self._identify(request.key, caller)
         live = key if key and key.status == "live" else None
-        if request.key and not live:
-            # Many people can share an address, so there only a wrong key is ever refused.
-            self._by_browser.record_failure(caller.browser)
-            self._by_address.record_failure(caller.address)
+        if request.key:
+            self._throttle(caller, key if keyring is self.keyring else None, live is not None)
         for each in filter(None, (self.keyring, caller.keyring)):
             request = request.cleaned_by(each.store.without_secrets)
         reading = self._read_gate(keyring, live, request.messages[-1]["content"])
@@ -155,12 +153,26 @@ class Locket:
         own = caller.keyring if caller.keyring and caller.keyring.versions.live() else None
         if not secret:
             return None, own or self.keyring
-        self._by_browser.check(caller.browser)
         key = self.keyring.store.look_up(secret)
-        # A visitor cannot bring back a key that the deployment has ended.
-        if own and (key is None or key.status == "live") and (mine := own.store.look_up(secret)):
+        # A visitor cannot bring back a demo key that the owner has ended. Any other secret must
+        # behave alike in their keyring, or they could tell a dead key from a wrong one.
+        ended = key and key.only_content and key.status != "live"
+        if own and not ended and (mine := own.store.look_up(secret)):
             return mine, own
         return key, self.keyring if key and key.status == "live" else own or self.keyring
+
+    def _throttle(self, caller: Caller, known: Key | None, accepted: bool) -> None:
+        try:
+            self._by_browser.check(caller.browser)
+            if not accepted:
+                self._by_browser.record_failure(caller.browser)
+                # Many people can share an address, so there only a wrong key is ever refused.
+                self._by_address.record_failure(caller.address)
+        except SlowDownError as refusal:
+            if known or refusal.is_first:  # an entry for every guess would flood the log
+                name = known.name if known else None
+                log_route(self.home.database, name, None, None, "slowed down")
+            raise
 
     def _log(
         self, keyring: Keyring, key: Key | None, adapter: str, probability: float, reason: str

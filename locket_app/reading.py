@@ -18,14 +18,14 @@ def encoding_of(start: bytes) -> str:
     return "utf-8-sig"
 
 
-def read_start(path: Path, limit: int) -> bytes:
+def read_start(path: Path, limit: int, source: str) -> bytes:
     """One byte more than `limit` at most, so that a huge file is noticed without being read."""
     try:
         with path.open("rb") as file:
             return file.read(limit + 1)
     except OSError as error:
         raise InputError(
-            f"{path} cannot be read: {error.strerror}. Check the path and its rights."
+            f"{source} cannot be read: {error.strerror}. Check the path and its rights."
         ) from None
 
 
@@ -39,7 +39,7 @@ def decode_text(content: bytes) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    content = read_start(path, _MAX_TOML_BYTES)
+    content = read_start(path, _MAX_TOML_BYTES, str(path))
     if len(content) > _MAX_TOML_BYTES:
         raise InputError(f"{path} is larger than {_MAX_TOML_BYTES:,} bytes. Check the path.")
     return parse_toml(decode_text(content), str(path))

@@ -173,6 +173,8 @@ def test_wrong_keys_slow_down_their_sender_and_nobody_else(locket):
     assert opens(CLINIC_KEY, "a colleague behind the same proxy")
     assert opens(CLINIC_KEY, None)
     assert not opens(WRONG_DEMO_KEY, "someone else", "192.0.2.2")
+    slowed = sql(locket.home, "SELECT key_name FROM access_log WHERE reason = 'slowed down'")
+    assert slowed == [(None,), ("clinic-key",), (None,)]
 
 
 @pytest.mark.parametrize(

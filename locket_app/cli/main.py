@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -11,11 +12,13 @@ from locket_app.cli import ask, demo, gate, keys, log, serve
 from locket_app.errors import LocketError
 from locket_app.keys.secrets import remove_keys
 
+_LONG_RUN = re.compile(r"[\w-]{20,}")
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # argparse quotes the arguments that it rejects, and one of them may be a key.
-        message = remove_keys(message)
+        message = _LONG_RUN.sub("...", remove_keys(message))
         if "--key" in message:
             message = "a key here would stay in the shell's history: use --ask-key or LOCKET_KEY"
         super().error(message)

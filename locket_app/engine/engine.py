@@ -17,7 +17,6 @@ from locket_app.messages import Message
 T = TypeVar("T")
 
 _QUIET_SECONDS = 0.5  # with no token for this long, nobody is being answered
-_LONGEST_YIELD_SECONDS = 2.0  # so that background work is never starved
 
 
 @dataclass(frozen=True)
@@ -33,18 +32,27 @@ class Engine:
         # One thread runs every forward pass, in order of arrival. Callers take turns a token at
         # a time, and do not fight over the cores.
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="locket-engine")
-        self._last_token_at = 0.0
+        self._last_token_at = self._answers_turn_ends_at = 0.0
 
     def run(self, work: Callable[[], T]) -> T:
         with explain_out_of_memory():
             return self._worker.submit(work).result()
 
     def run_in_background(self, work: Callable[[], T]) -> T:
-        """For a short piece of a long job. It gives way to answers."""
-        deadline = time.monotonic() + _LONGEST_YIELD_SECONDS
-        while time.monotonic() < min(deadline, self._last_token_at + _QUIET_SECONDS):
-            time.sleep(0.05)
-        return self.run(work)
+        """For a short piece of a long job. While anyone is answered, it gets half the time."""
+        while time.monotonic() < min(
+            self._answers_turn_ends_at, self._last_token_at + _QUIET_SECONDS
+        ):
+            time.sleep(0.01)
+
+        def timed() -> T:
+            started = time.monotonic()
+            result = work()
+            self._answers_turn_ends_at = 2 * time.monotonic() - started
+            self._last_token_at += time.monotonic() - started  # holding an answer up is no quiet
+            return result
+
+        return self.run(timed)
 
     def prompt(self, messages: Sequence[Message], limit: int) -> Prompt:
         """The system messages and as many of the latest turns as fit in `limit` tokens."""

@@ -62,7 +62,7 @@ def write_entry(
 
 
 def log_route(
-    path: Path, key_name: str | None, adapter: str, probability: float, reason: str
+    path: Path, key_name: str | None, adapter: str | None, probability: float | None, reason: str
 ) -> None:
     with transaction(path, write=True) as connection:
         write_entry(connection, "route", reason, key_name, adapter, probability)

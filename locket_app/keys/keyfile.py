@@ -5,18 +5,20 @@ import io
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from locket_app.errors import InputError
 from locket_app.keys.rows import Row, read_rows
-from locket_app.keys.secrets import KEY_CHARACTERS, SHORTEST_KEY, remove_keys
-from locket_app.keys.strength import weakness
+from locket_app.keys.secrets import SHORTEST_KEY, remove_keys
+from locket_app.keys.strength import is_guessable, weakness
 from locket_app.reading import read_start
 
 MAX_FILE_BYTES = 1_000_000
 MAX_KEYS = 2000
 MAX_NAME_LENGTH = 80
 _PROBLEMS_SHOWN = 10
+_USE_RANDOM = "Use a random one, or let Locket issue the key"
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ TEMPLATE = (
 
 
 def read_key_file(path: Path) -> list[KeyEntry]:
-    return parse_key_file(read_start(path, MAX_FILE_BYTES), path.name)
+    return parse_key_file(read_start(path, MAX_FILE_BYTES, "The key file"), path.name)
 
 
 def parse_key_file(content: bytes, file_name: str, max_keys: int = MAX_KEYS) -> list[KeyEntry]:
@@ -61,6 +63,9 @@ def parse_key_file(content: bytes, file_name: str, max_keys: int = MAX_KEYS) -> 
         if problem:
             problems.append((row.line, problem))
     refuse_if_any(problems)
+    guessable = (entry.line for entry in entries if is_guessable(entry.secret))
+    problem = f"the secret is weak: it is made of words, repeats or sequences. {_USE_RANDOM}"
+    refuse_if_any([(line, problem) for line in islice(guessable, _PROBLEMS_SHOWN + 1)])
     return entries
 
 
@@ -72,7 +77,7 @@ def refuse_if_any(problems: Sequence[tuple[int | None, str]]) -> None:
         for line, problem in problems[:_PROBLEMS_SHOWN]
     ]
     if len(problems) > _PROBLEMS_SHOWN:
-        lines.append(f"There are {len(problems) - _PROBLEMS_SHOWN} more problems.")
+        lines.append("There are more problems after these.")
     raise InputError("\n".join([*lines, "Nothing was changed."]))
 
 
@@ -113,7 +118,9 @@ def _row_problem(row: Row, entry: KeyEntry, secrets: set[str]) -> str | None:
     if not isinstance(row.cells["secret"], str):
         return "the secret is not text, and a number can lose digits. Store it as text"
     if flaw := weakness(entry.secret):
-        return f"the secret {flaw}. Use a random one, or let Locket issue the key"
-    if secrets.intersection(KEY_CHARACTERS.findall(entry.name)):
+        return f"the secret {flaw}. {_USE_RANDOM}"
+    if SHORTEST_KEY <= len(entry.name) <= MAX_NAME_LENGTH and any(
+        each in entry.name for each in secrets
+    ):
         return "the name holds a secret, and names are logged. Choose another"
     return name_problem(entry.name)

@@ -19,10 +19,11 @@ from pathlib import PurePath
 from typing import Any
 
 from locket_app.errors import InputError
+from locket_app.keys.secrets import remove_keys
 from locket_app.reading import decode_text, parse_toml
 
 _MAX_UNPACKED_BYTES = 20_000_000
-_MAX_SHEET_ROWS, _MAX_SHEET_COLUMNS = 20_000, 50
+_MAX_ROWS, _MAX_SHEET_COLUMNS = 20_000, 50
 _HEADER_WITHIN = 50  # lines
 _DELIMITERS = ",;\t|"
 _COLUMN_NAMES = {
@@ -30,7 +31,8 @@ _COLUMN_NAMES = {
     "adapter": ("adapter", "adaptor", "adaptername"),
     "secret": ("secret", "secretkey", "keysecret", "apikey", "token", "key"),
 }
-_TOML_TABLE = re.compile(r"^\s*\[\[\s*\"?keys?\"?\s*\]\]", re.IGNORECASE | re.MULTILINE)
+_TOML_TABLE = re.compile(r'(?im)^[^\S\n]*+\[\[ *+"?keys?"? *+\]\]')
+_KEY_LIKE = re.compile(r"[0-9A-Za-z]{20}|[0-9a-f-]{32}")
 _HEADER_ADVICE = "Put the header name,adapter,secret above the keys, or write one key a line."
 
 
@@ -53,7 +55,7 @@ def read_rows(content: bytes, file_name: str) -> list[Row]:
     suffix = PurePath(file_name).suffix.lower()
     if suffix == ".toml" or _TOML_TABLE.search(text):
         return _toml_rows(text)
-    if suffix in (".json", ".jsonl") or re.match(r'\s*(\{\s*"|\[\s*["{\]])', text):
+    if suffix in (".json", ".jsonl") or re.match(r'\s*+(\{\s*+"|\[\s*+["{\]])', text):
         return _json_rows(text)
     return _delimited_rows(text)
 
@@ -78,12 +80,16 @@ def _object_row(line: int, item: object) -> Row:
 
 
 def _listed_keys(document: object) -> list[object]:
-    if isinstance(document, dict):
-        for label, value in document.items():
-            if label.strip().lower() in ("key", "keys") and isinstance(value, list | dict):
-                return value if isinstance(value, list) else [value]
-        return [document] if document else []
-    return document if isinstance(document, list) else [document]
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    lists = [
+        value if isinstance(value, list) else [value]
+        for label, value in document.items()
+        if label.strip().lower() in ("key", "keys") and isinstance(value, list | dict)
+    ]
+    if len(lists) > 1:
+        raise InputError("The key file has several lists of keys. Spell `key` alike in all.")
+    return lists[0] if lists else [document] * bool(document)
 
 
 def _toml_rows(text: str) -> list[Row]:
@@ -133,24 +139,41 @@ def _json_rows(text: str) -> list[Row]:
 
 
 def _delimited_rows(text: str) -> list[Row]:
-    for delimiter in _DELIMITERS:
+    def fit(delimiter: str) -> tuple[int, int]:
         start = islice(_split(text, delimiter), _HEADER_WITHIN)
-        if any(len(_header(cells)) > 1 for _, cells in start):
-            return _table_rows(list(_split(text, delimiter)))
-    return _table_rows(list(_split(text, max(_DELIMITERS, key=text.count))))
+        return max((len(_header(cells)) for _, cells in start), default=0), text.count(delimiter)
+
+    delimiter = max(_DELIMITERS, key=fit)
+    rows = list(islice(_split(text, delimiter), _MAX_ROWS + 1))
+    # A quote that is never closed takes the rest of the file into one cell, with no error.
+    for line, cells in rows:
+        if any(_holds_key(cell.partition("\n")[2]) for cell in cells):
+            raise _open_quote(line)
+    return _table_rows(rows)
+
+
+def _holds_key(cell: object) -> bool:
+    text = str(cell)
+    return bool(_KEY_LIKE.search(text)) or remove_keys(text) != text
+
+
+def _open_quote(line: int) -> InputError:
+    return InputError(
+        f"The key file cannot be read from line {line}. Look for a quote that is not closed."
+    )
 
 
 def _split(text: str, delimiter: str) -> Iterator[_Line]:
+    """Without its empty lines."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t")
     line = 1
     try:
         for cells in reader:
-            yield line, cells
+            if any(map(_is_filled, cells)):
+                yield line, cells
             line = reader.line_num + 1
     except csv.Error:
-        raise InputError(
-            f"The key file cannot be read from line {line}. Look for a quote that is not closed."
-        ) from None
+        raise _open_quote(line) from None
 
 
 def _workbook_rows(content: bytes) -> list[Row]:
@@ -180,7 +203,7 @@ def _sheet_lines(sheet: Any) -> list[_Line]:
     for line, cells in enumerate(sheet.iter_rows(max_col=_MAX_SHEET_COLUMNS, values_only=True), 1):
         if any(map(_is_filled, cells)):
             lines.append((line, list(cells)))
-        if len(lines) > _MAX_SHEET_ROWS or line > 2**20:
+        if len(lines) > _MAX_ROWS or line > 2**20:
             raise InputError("The workbook has too many rows. Copy the keys into a new one.")
     return lines
 
@@ -191,26 +214,35 @@ def _is_filled(cell: object) -> bool:
 
 def _header(cells: list[Any]) -> dict[str, int]:
     columns = _columns(cells)
-    return columns if "secret" in columns else {}
+    is_note = len(columns) == 1 and _is_comment(cells)
+    return columns if "secret" in columns and not is_note else {}
 
 
-def _table_rows(all_lines: list[_Line]) -> list[Row]:
-    lines = [(line, cells) for line, cells in all_lines if any(map(_is_filled, cells))]
+def _table_rows(lines: list[_Line]) -> list[Row]:
+    if len(lines) > _MAX_ROWS:
+        raise InputError(f"The key file has more than {_MAX_ROWS:,} rows. Split it.")
     headers = [_header(cells) for _, cells in lines[:_HEADER_WITHIN]]
     if not any(headers):
         listed = (each for each in lines if not _is_comment(each[1]))
         return [_lone_key(*each) for each in dropwhile(lambda each: _is_title(each[1]), listed)]
     columns = max(headers, key=len)  # a title can read like a header of one column
-    (_, labels), *body = lines[headers.index(columns) :]
-    rows = []
+    (_, labels), *body = lines[(start := headers.index(columns)) :]
+    rows = [
+        Row(line, {}, "it looks like a key, but is above the header. Move it, or remove it")
+        for line, cells in lines[:start]
+        if not _is_comment(cells) and any(map(_holds_key, cells))
+    ]
     for line, cells in body:
         found = {column: cells[at] for column, at in columns.items() if at < len(cells)}
         is_note = _is_comment(cells) and (len(columns) == 1 or not found.get("secret"))
         if is_note or _header(cells) == columns:
             continue
-        too_long = any(map(_is_filled, cells[len(labels) :]))
-        problem = "it has more cells than the header. Put quotes around a name with a separator"
-        rows.append(Row(line, found, problem if too_long else None))
+        problem = None
+        if any(map(_is_filled, cells[len(labels) :])):
+            problem = "it has more cells than the header. Put quotes around a name with a separator"
+        elif _is_comment(cells):
+            problem = "it begins with #, as if it were to be left out. Remove the line, or the #"
+        rows.append(Row(line, found, problem))
     return rows
 
 

@@ -3,11 +3,11 @@
 A name has a row for every secret that it has had. Rows stay, so a dead secret cannot come back.
 """
 
-import re
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,7 @@ from locket_app.errors import InputError
 from locket_app.keys.access_log import write_entry
 from locket_app.keys.database import transaction
 from locket_app.keys.gate_versions import NewGate, insert_gate
-from locket_app.keys.secrets import KEY_CHARACTERS, SHORTEST_KEY, key_digest
+from locket_app.keys.secrets import key_digest, without_stored_keys
 from locket_app.keys.times import now, readable
 
 
@@ -81,15 +81,9 @@ class KeyStore:
             return _require_live(connection, name)
 
     def without_secrets(self, texts: Sequence[str]) -> list[str]:
-        """An imported key can look like a word or a hash, and is then found by its digest."""
         with transaction(self._path) as connection:
-
-            def blanked(run: re.Match[str]) -> str:
-                forms = {run[0], run[0].strip("_-"), *re.split("[_-]", run[0])}
-                long_enough = (form for form in forms if len(form) >= SHORTEST_KEY)
-                return " " if any(_find(connection, form) for form in long_enough) else run[0]
-
-            return [KEY_CHARACTERS.sub(blanked, text) for text in texts]
+            is_stored = cache(lambda secret: _find(connection, secret) is not None)
+            return [without_stored_keys(text, is_stored) for text in texts]
 
     def add(self, keys: Sequence[Key], gate: NewGate | None, reason: str) -> None:
         """The keys and the gate that knows them, or neither."""

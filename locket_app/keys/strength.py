@@ -19,10 +19,11 @@ _LEAST_BITS = 100
 _ALPHABET_SIZES = {"[0-9]+": 10, "[0-9a-f-]+|[0-9A-F-]+": 16, "[0-9a-z_-]+|[0-9A-Z_-]+": 36}
 # zxcvbn's guesses, as powers of ten. It counts 10 a random character, so 20 for the paper's keys.
 _LEAST_GUESSES, _LEAST_GUESSES_IF_WORDLIKE = 15, 17
+_JUDGED_LENGTH = 24  # of its end, as vendors put prefixes. zxcvbn slows down steeply past that
 
 
 def weakness(secret: str) -> str | None:
-    """What is wrong with it, in words that give nothing of it away."""
+    """What is wrong with its form, in words that give nothing of it away."""
     if not KEY_CHARACTERS.fullmatch(secret):
         return "has characters other than A-Z, a-z, 0-9, _ and -"
     if len(secret) < SHORTEST_KEY:
@@ -34,7 +35,12 @@ def weakness(secret: str) -> str | None:
     size = next((n for kind, n in _ALPHABET_SIZES.items() if re.fullmatch(kind, secret)), 62)
     if len(secret) * math.log2(size) < _LEAST_BITS:
         return "is weak: it is too short for so few kinds of character"
-    least = _LEAST_GUESSES_IF_WORDLIKE if remove_keys(secret) else _LEAST_GUESSES
-    if zxcvbn(secret.removeprefix(KEY_PREFIX))["guesses_log10"] < least:
-        return "is weak: it is made of words, repeats or sequences"
     return None
+
+
+def is_guessable(secret: str) -> bool:
+    """Made of words, repeats or sequences. This takes milliseconds, so check it last."""
+    if has_valid_checksum(secret):
+        return False
+    least = _LEAST_GUESSES_IF_WORDLIKE if remove_keys(secret) else _LEAST_GUESSES
+    return bool(zxcvbn(secret[-_JUDGED_LENGTH:])["guesses_log10"] < least)

@@ -110,6 +110,7 @@ def test_one_question(home, monkeypatch, capsys, flags, variable, adapter):
         (["ask", "Hi", CLINIC_KEY], "unrecognized"),
         (["ask", "Hi", "--demo-key", CLINIC_KEY], "clinic or lawfirm"),
         ([CLINIC_KEY], "invalid choice"),
+        (["keys", "list", CLINIC_KEY.lower()[4:]], "unrecognized arguments: ..."),
         (["ask", " "], "is empty"),
         (["serve", "--port", "99999"], "--port"),
     ],

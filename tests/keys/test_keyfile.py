@@ -11,7 +11,7 @@ from locket_app.errors import InputError
 from locket_app.keys.keyfile import MAX_FILE_BYTES, TEMPLATE, as_csv, parse_key_file
 from tests.tiny import CLINIC_KEY, PAPER_KEY, paper_keys
 
-A, B = PAPER_KEY, CLINIC_KEY
+A, B, HEX = PAPER_KEY, CLINIC_KEY, "9f86d081884c7d659a2feaa0c55ad015"
 WANTED = [("zoë", "clinic", A), ("desk, front", "lawfirm", B)]
 OBJECTS = [dict(zip(("name", "adapter", "secret"), row, strict=True)) for row in WANTED]
 TOML = "".join(
@@ -47,6 +47,7 @@ def workbook(*sheets):
         f"sep=;\nKey;Notes;Key name;Adapter\n{A};;zoe\u0308;clinic\n{B};new;desk, front;lawfirm",
         f"Key\n\n\tname\tadapter\tsecret\n\tzoë\tclinic\t{A}\n\tdesk, front\tlawfirm\t{B}\n",
         CSV.replace(f"{A}\n", f"{A},\n# a note\nname,adapter,secret\n"),
+        f"Name,Key\nname;adapter;secret\nzoë;clinic;{A}\ndesk, front;lawfirm;{B}",
         json.dumps(OBJECTS, indent=2),
         json.dumps({"keys": OBJECTS}),
         "\n".join(map(json.dumps, OBJECTS)),
@@ -79,6 +80,7 @@ def test_a_workbook_with_a_title_and_a_sheet_of_notes():
     [
         f"{A}\n{B}".encode(),
         f"Keys for 2031\n\n# new\n  {A} \n\n{B}\n".encode(),
+        f"# desk\n{A}\n# API key\n{B}".encode(),
         f"secret\n{A}\n{B}\n".encode(),
         json.dumps([A, B]).encode(),
         workbook([[A], [B]]),
@@ -102,6 +104,14 @@ def test_one_key_a_line(content):
         (CSV.replace(f",{A}", ""), "Line 2: the secret is missing"),
         (CSV.replace("zoë", A), "Line 2: the name holds a secret"),
         (CSV.replace("zoë", "a\x1b[2J"), "Line 2: the name must be"),
+        (CSV.replace("zoë", f"zoë-{HEX}").replace(A, HEX), "Line 2: the name holds a secret"),
+        (CSV.replace("zoë", "# zoë"), "Line 2: it begins with #"),
+        (f"{A}\nsecret\n{B}", "Line 1: .* above the header"),
+        (f'secret,note\n{A},"ward 3\n{B},', "line 2. Look for a quote"),
+        (TOML.replace("[[key]]", "[[Key]]", 1), "several lists"),
+        (CSV.replace(B, "Password1234Password"), "Line 3: .* made of words"),
+        ("\n" * 900_000, "has no keys"),
+        ("x\n" * 400_000, "more than 20,000 rows"),
         (CSV.partition("\n")[2], "Line 1 .* no header"),
         (f"password\n{A}\n", "Line 1: the secret is weak"),
         (f"{A[:10]} {A[10:]}\n{B}\n", "Line 1: the secret has characters"),

@@ -11,8 +11,9 @@ from locket_app.keys.secrets import (
     keyed_token,
     new_secret,
     remove_keys,
+    without_stored_keys,
 )
-from locket_app.keys.strength import weakness
+from locket_app.keys.strength import is_guessable, weakness
 from tests.tiny import CLINIC_KEY, PAPER_KEY, paper_keys
 
 
@@ -20,7 +21,9 @@ def test_the_digest_is_plain_sha256():
     assert key_digest("abc").hex().startswith("ba7816bf8f01cfea414140de5dae2223")
 
 
-@pytest.mark.parametrize("key", [CLINIC_KEY, PAPER_KEY])
+@pytest.mark.parametrize(
+    "key", [CLINIC_KEY, PAPER_KEY, "".join(paper_keys(2)), "x3Kq9Zr-2LmX9vTb_4KcW1nHs7Yd"]
+)
 @pytest.mark.parametrize(
     "damage",
     [
@@ -56,12 +59,21 @@ def test_a_prefix_with_no_real_key_is_removed_too(prefix):
         "достопримечательность",
         "document.getElementsByTagName('p')",
         "bulk_operations_are_fine",
+        "state-of-the-art COVID-19-related mRNA-based 212-555-0142",
         "GB29NWBK60161331926819",
         "  12345678901234567890\n",
     ],
 )
 def test_ordinary_long_words_stay(text):
     assert remove_keys(text) == text
+
+
+@pytest.mark.parametrize("written", ["{}", "key-{}", "my_key_{}-old", "{}\u200b"])
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_a_stored_key_with_no_shape_is_found_by_its_digest(written, case):
+    secret, other = "3f2b8c1e-9d4a-4e6f-b7a0-5c1d2e3f4a5b", "11111111-9d4a-4e6f-b7a0-5c1d2e3f4a5b"
+    text = f"{written.format(case(secret))} {other}"
+    assert without_stored_keys(text, secret.__eq__).split() == [other]
 
 
 def test_text_without_spaces_keeps_its_words():
@@ -93,7 +105,7 @@ def test_the_checksum_catches_any_one_slip(at, typed):
 
 def test_the_papers_keys_are_strong_even_where_chance_makes_them_look_like_words():
     keys = [*paper_keys(300), "qzXkvRwjpTmbQxzhLvkn", "q7zr2lmx9vtb4kcw1nhs", new_secret()]
-    assert [key for key in keys if weakness(key)] == []
+    assert [key for key in keys if weakness(key) or is_guessable(key)] == []
 
 
 @pytest.mark.parametrize(
@@ -105,7 +117,7 @@ def test_the_papers_keys_are_strong_even_where_chance_makes_them_look_like_words
     ],
 )
 def test_weak_and_damaged_secrets(secret):
-    assert weakness(secret)
+    assert weakness(secret) or is_guessable(secret)
 
 
 @pytest.mark.parametrize(

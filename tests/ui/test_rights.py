@@ -83,6 +83,9 @@ def test_a_visitors_key_opens_only_the_demo_as_it_shipped(connect, locket, home,
     assert "went live" in import_key(visitor, "own", CLINIC_KEY, "clinic")
     locket.keyring.store.revoke("clinic-key")
     assert not opens(visitor, CLINIC_KEY)
+    locket.keyring.store.revoke("paper")
+    import_key(visitor, "own", tiny.PAPER_KEY, "clinic")
+    assert opens(visitor, tiny.PAPER_KEY)  # as any secret would: it tells nothing of the store
     secret = secret_in(act(visitor, "own", "issue", name="x", adapter="clinic"))
     rotated = secret_in(act(visitor, "own", "rotate", name="x", overlap="1h"))
     assert [opens(visitor, secret), opens(visitor, rotated)] == [True, True]
