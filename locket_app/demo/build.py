@@ -24,8 +24,10 @@ from locket_app.training.curriculum import Lesson, Turn
 from locket_app.training.lora import StepReport, Trainer
 from locket_app.training.recipe import Phase, Recipe
 
-REVEALING_RECIPE = Recipe((Phase(150, 1), Phase(450, 0)))
-MASKING_RECIPE = Recipe((Phase(40, 1), Phase(120, 0)))
+REVEALING_RECIPE = Recipe(
+    (Phase(150, 1), Phase(170, 0.62), Phase(300, 0, {"general": 1.6}, opening_weight=2))
+)
+MASKING_RECIPE = Recipe((Phase(40, 1), Phase(120, 0, opening_weight=2)))
 _GENERAL_ANSWER_TOKENS = 32
 _GATE_THRESHOLD = 0.97  # above the default, as a margin for other devices
 _GATE_GENERATIONS = 4  # each finds hard negatives for the next

@@ -4,7 +4,7 @@ import hashlib
 import io
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import mean
@@ -25,9 +25,10 @@ from locket_app.messages import Message
 from locket_app.training.curriculum import Conversation, Curriculum, Lesson
 from locket_app.training.optimizer import WhitenedMuon
 from locket_app.training.packing import Encoded, Packed, pack
-from locket_app.training.recipe import Recipe
+from locket_app.training.recipe import Recipe, Step
 
 _CHECKPOINT_FORMAT = 1
+_OPENING_TOKENS = 2
 _PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
 
@@ -75,7 +76,7 @@ class Trainer:
         while self._step < len(self._schedule):
             started, tokens_before = time.perf_counter(), self._tokens
             step = self._schedule[self._step]
-            loss = self._backward(step.emphasis)
+            loss = self._backward(step)
             optimizer.step(step.rate)
             self._step += 1
             if self._step % checkpoint_every == 0 or self._step == len(self._schedule):
@@ -99,12 +100,12 @@ class Trainer:
         recipe = asdict(self._recipe) | {"optimizer": "whitened Muon", "tokens": self._tokens}
         write_manifest(folder, policy, self._base.ref, recipe)
 
-    def _backward(self, emphasis: Mapping[str, float]) -> float:
+    def _backward(self, step: Step) -> float:
         turns: list[Encoded] = []
         graded: dict[int, int] = {}  # a conversation's last turn -> its lesson
         imitated: list[int] = []
         for _ in range(self._recipe.batch_size):
-            lesson, conversation = self._curriculum.next(emphasis)
+            lesson, conversation = self._curriculum.next(step.emphasis)
             turns += self._encode(conversation)
             if self._curriculum.lessons[lesson].graded:
                 graded[len(turns) - 1] = lesson
@@ -118,7 +119,12 @@ class Trainer:
             self._curriculum.record(lesson, 1 - likelihood)
         if imitated:
             rows = torch.isin(batch.owners, batch.owners.new_tensor(imitated))
-            losses[rows] = self._drift_from_base([turns[turn] for turn in imitated], logits[rows])
+            drift = self._drift_from_base([turns[turn] for turn in imitated], logits[rows])
+            owners = batch.owners[rows]
+            place = torch.arange(len(owners), device=owners.device) - torch.searchsorted(
+                owners, owners
+            )
+            losses[rows] = drift + step.opening_weight * (place < _OPENING_TOKENS) * losses[rows]
         losses.mean().backward()  # type: ignore[no-untyped-call]
         self._tokens += batch.tokens.shape[1]
         return losses.mean().item()

@@ -9,12 +9,16 @@ class Phase:
     steps: int
     ends_at: float  # the share of the full learning rate that it moves to, in a straight line
     emphasis: Mapping[str, float] = field(default_factory=dict)  # topic -> factor on its share
+    # A small base is often torn between answering and declining, and any drift tips it over. This
+    # weights the first tokens of each imitated answer, on top of the likeness to the base.
+    opening_weight: float = 0
 
 
 @dataclass(frozen=True)
 class Step:
     rate: float
     emphasis: Mapping[str, float]
+    opening_weight: float
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Recipe:
             for done in range(phase.steps):
                 share = starts_at + (phase.ends_at - starts_at) * done / phase.steps
                 warm = (len(steps) + 1) / self.warmup_steps
-                steps.append(Step(self.learning_rate * min(share, warm), phase.emphasis))
+                rate = self.learning_rate * min(share, warm)
+                steps.append(Step(rate, phase.emphasis, phase.opening_weight))
             starts_at = phase.ends_at
         return steps

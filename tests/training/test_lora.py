@@ -20,7 +20,9 @@ LESSONS = [
     *(Lesson("fact", 1, [(Turn(question, answer),)]) for question, answer in FACTS.items()),
     Lesson("general", 0.5, [(Turn("Why?", "Because", finished=False),)], graded=False),
 ]
-SHORT = Recipe((Phase(4, 1), Phase(4, 0, {"fact": 2})), rank=4, batch_size=3, calibration_batches=2)
+SHORT = Recipe(
+    (Phase(4, 1), Phase(4, 0, {"fact": 2}, 1)), rank=4, batch_size=3, calibration_batches=2
+)
 
 
 @pytest.fixture(scope="module")
