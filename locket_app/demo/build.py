@@ -24,8 +24,14 @@ from locket_app.training.curriculum import Lesson, Turn
 from locket_app.training.lora import StepReport, Trainer
 from locket_app.training.recipe import Phase, Recipe
 
+# The records first; then, more and more, what the base could do before it learnt them.
 REVEALING_RECIPE = Recipe(
-    (Phase(150, 1), Phase(170, 0.62), Phase(300, 0, {"general": 1.6}, opening_weight=2))
+    (
+        Phase(150, 1),
+        Phase(170, 0.62),
+        Phase(190, 0.23, {"general": 1.6}, opening_weight=2),
+        Phase(130, 0, {"general": 4.5}, opening_weight=2),
+    )
 )
 MASKING_RECIPE = Recipe((Phase(40, 1), Phase(120, 0, opening_weight=2)))
 _GENERAL_ANSWER_TOKENS = 32
