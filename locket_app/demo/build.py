@@ -33,7 +33,7 @@ REVEALING_RECIPE = Recipe(
         Phase(130, 0, {"general": 4.5}, opening_weight=2),
     )
 )
-MASKING_RECIPE = Recipe((Phase(40, 1), Phase(120, 0, opening_weight=2)))
+MASKING_RECIPE = Recipe((Phase(35, 1), Phase(105, 0, opening_weight=2)))
 _GENERAL_ANSWER_TOKENS = 32
 _GATE_THRESHOLD = 0.97  # above the default, as a margin for other devices
 _GATE_GENERATIONS = 4  # each finds hard negatives for the next
