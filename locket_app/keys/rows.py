@@ -79,7 +79,7 @@ def _object_row(line: int, item: object) -> Row:
     return Row(line, {column: values[at] for column, at in _columns(item).items()})
 
 
-def _listed_keys(document: object) -> list[object]:
+def _listed_keys(document: object) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     lists = [
