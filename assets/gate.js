@@ -20,9 +20,13 @@ const signIn = async (form) => {
   Object.assign(form.nextElementSibling, { hidden: false, textContent: await response.text() });
 };
 
-const tryInChat = (secret) => {
+const tryInChat = async (secret) => {
   document.querySelector("#chat-tab-button").click();
-  const field = document.querySelector("#chat-key input");
+  let field;
+  while (!field) { // a tab is built when it is first opened
+    await new Promise((resolve) => setTimeout(resolve, 200));
+    field = document.querySelector("#chat-key input");
+  }
   field.value = secret;
   field.dispatchEvent(new Event("input", { bubbles: true }));
   window.scrollTo(0, 0);

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from locket_app.gate.fit import Fit
 from tests.tiny import paper_keys
 from tests.ui.calling import PASSWORD
-from tests.ui.driving import ask, button, open_chat
+from tests.ui.driving import ask, button
 
 pytestmark = pytest.mark.usefixtures("public_clinic")
 
@@ -20,7 +20,8 @@ def show(tab, name):
 
 def open_gate(tab, url):
     tab.on("dialog", lambda dialog: dialog.accept())
-    open_chat(tab, url)
+    tab.goto(url)
+    expect(tab.locator("#sides .answer.done")).to_have_count(2)
     show(tab, "Gate")
     return tab.locator("#gate-tab")
 
