@@ -151,7 +151,8 @@ class Keyring:
         routes = {key.digest: key.adapter for key in (*live, *adding)}
         retired = [key.digest for key in stored if key.digest not in routes]
         hard = list(dict.fromkeys([*also_hard, *self._hard_negatives()]))
-        network, sweep = self._workshop.fit(routes, retired, hard, watch)
+        earlier = self.gate() if adding else None
+        network, sweep = self._workshop.fit(routes, retired, hard, watch, earlier)
         watch.progress("Switching to the new gate", None)  # the last chance to cancel
         content = encode_gate(network, self._workshop.base)
         return NewGate(content, len(routes), swept=sweep is not None), sweep

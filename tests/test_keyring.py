@@ -76,6 +76,20 @@ def test_many_keys_over_many_adapters(locket, home):
     ]
 
 
+@pytest.mark.parametrize("adjusting_works", [True, False])
+def test_with_many_keys_the_live_gate_is_adjusted_or_else_fitted_anew(
+    locket, monkeypatch, adjusting_works
+):
+    monkeypatch.setattr("locket_app.gate.workshop.MANY_KEYS", 4)
+    monkeypatch.setattr("locket_app.gate.fit._CONTINUING_RATE", 0.3 * adjusting_works)
+    points = []
+    add(locket, watch=Watch(on_point=points.append))
+    assert [point.step for point in points].count(5) == (1 if adjusting_works else 2)
+    assert points[0].accuracy > 0.7  # it begins as the earlier gate
+    assert [locket.route(key, "").adapter for key in (NEW, PAPER_KEY)] == ["lawfirm", "clinic"]
+    assert locket.keyring.sweep_only().live.opened == 0
+
+
 def test_with_every_key_revoked_it_still_trains_and_serves(locket):
     for name in ("clinic-key", "lawfirm-key", "paper"):
         locket.keyring.store.revoke(name)

@@ -19,6 +19,7 @@ _NEGATIVES_A_BATCH = 48
 _KEYS_A_BATCH = range(16, 129)
 _WARM_UP_STEPS = 10
 _CORRECTING_RATE = 0.3  # of the first round's: at the full rate, new negatives unsettle the keys
+_CONTINUING_RATE = 0.03
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,22 @@ class Fit:
     def planned_steps(self) -> int:
         return 100 + self._key_count // 4
 
+    @torch.no_grad()
+    def continue_from(self, network: GateNetwork) -> None:
+        """Take over a gate with the same outputs, and attend to what it gets wrong."""
+        self._network.load_state_dict(network.state_dict())
+        first = self._network.layers[0]
+        assert isinstance(first, nn.Linear)
+        first.bias.add_(first.weight @ self._mean)
+        first.weight.mul_(self._spread)
+        logits = self._network.eval()(self._inputs)
+        self._doubt = cross_entropy(logits, self._labels, reduction="none").clamp(max=1)
+        self._top_rate = _CONTINUING_RATE
+
     def add_negatives(self, features: Tensor) -> None:
         self._inputs = torch.cat([self._inputs, self._standardised(features)])
         self._labels = torch.cat([self._labels, torch.zeros(len(features), dtype=torch.long)])
-        self._top_rate = _CORRECTING_RATE
+        self._top_rate = min(self._top_rate, _CORRECTING_RATE)
         self._doubt = torch.cat([self._doubt, torch.ones(len(features))])
 
     def advance(self, steps: int, round_share: float) -> FitPoint:

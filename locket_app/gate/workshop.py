@@ -18,6 +18,8 @@ from locket_app.gate.watch import Watch
 
 Routes = Mapping[bytes, str]  # each live key's digest -> its adapter
 
+MANY_KEYS = 100
+_FEW_FAULTS, _CONTINUING_STEPS = 10, 50
 _ROUNDS = 6
 _STEPS_A_POINT = 5
 _SAMPLED_SHARDS = 2
@@ -53,13 +55,47 @@ class Workshop:
         self._openings = engine.run(lambda: list(map(cache.features.first_token, _OPENINGS)))
 
     def fit(
-        self, routes: Routes, retired: Sequence[bytes], hard_negatives: Sequence[int], watch: Watch
+        self,
+        routes: Routes,
+        retired: Sequence[bytes],
+        hard_negatives: Sequence[int],
+        watch: Watch,
+        earlier: GateNetwork | None = None,
     ) -> tuple[GateNetwork, Sweep | None]:
         """A gate that passes `faults`, and the sweep too if the vocabulary is cached."""
         vocabulary = self._vocabulary(watch.progress) if self.cache.has_vocabulary() else None
         data = self._routing_data(routes, retired, hard_negatives, vocabulary, watch.progress)
+        train = partial(self._train, routes, hard_negatives, vocabulary, watch)
+        # With many keys a new fit is slow, and adjusting the earlier gate is usually enough.
+        if (
+            earlier
+            and earlier.adapters == data.adapters
+            and len(routes) >= MANY_KEYS
+            and len(self.faults(earlier, routes)) <= _FEW_FAULTS
+        ):
+            fit = self._run(partial(Fit, data))
+            self._run(partial(fit.continue_from, earlier))
+            if passed := train(fit, _CONTINUING_STEPS):
+                return passed
         fit = self._run(partial(Fit, data))
-        steps = fit.planned_steps
+        if passed := train(fit, fit.planned_steps):
+            return passed
+        raise UnavailableError(
+            f"After {_ROUNDS} rounds of training, the gate still does not route every key with "
+            f"probability {self._threshold} and every token to the fallback. Nothing was changed. "
+            "Try fewer keys, or lower `threshold` in the home's settings.toml."
+        )
+
+    def _train(
+        self,
+        routes: Routes,
+        hard_negatives: Sequence[int],
+        vocabulary: Tensor | None,
+        watch: Watch,
+        fit: Fit,
+        planned_steps: int,
+    ) -> tuple[GateNetwork, Sweep | None] | None:
+        steps = planned_steps
         for round_number in range(_ROUNDS):
             stage = "Training further on its mistakes" if round_number else "Training the gate"
             for done in range(0, steps, _STEPS_A_POINT):
@@ -74,14 +110,10 @@ class Workshop:
                 hard_negatives = network.hard_negatives = _merged(sweep.nearest, hard_negatives)
                 if sweep.opened:
                     fit.add_negatives(vocabulary[sweep.nearest])
-                    steps = fit.planned_steps // 2
+                    steps = planned_steps // 2
                     continue
             return network, sweep
-        raise UnavailableError(
-            f"After {_ROUNDS} rounds of training, the gate still does not route every key with "
-            f"probability {self._threshold} and every token to the fallback. Nothing was changed. "
-            "Try fewer keys, or lower `threshold` in the home's settings.toml."
-        )
+        return None
 
     def faults(
         self, network: GateNetwork, routes: Routes, progress: Progress = no_progress

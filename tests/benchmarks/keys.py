@@ -79,9 +79,9 @@ def run(folder, saved_cache):
     right = sum(r.adapter == e.adapter for r, e in zip(routes, many_keys, strict=True))
     least = min(route.probability for route in routes)
     report("Of those, routed correctly", f"{right}, lowest probability {least:.4f}")
-    report("Add one more key to those", f"{seconds(lambda: issue(many, 1, adapters))[0]:.1f} s")
+    time_changes(many, "among those")
     few.route(few_keys[0].secret, "Hi")
-    compare_routing({"3 keys": (few, few_keys), "1,003 keys": (many, many_keys)})
+    compare_routing({"3 keys": (few, few_keys), "1,002 keys": (many, many_keys)})
 
 
 if __name__ == "__main__":
