@@ -83,12 +83,12 @@ class Keyring:
         self, name: str, overlap: timedelta = timedelta(), watch: Watch = UNWATCHED
     ) -> KeyEntry:
         with self._one_change_at_a_time(watch):
-            old, secret = self.store.require_live(name), new_secret()
+            old, secret, rules = self.store.require_live(name), new_secret(), self.rules()
             if overlap:
-                self.rules().require_room(len(self._routes()) + 1)
-            if old.adapter not in (adapters := self.rules().adapters):
+                rules.require_room(len(self._routes()) + 1)
+            if old.adapter not in rules.adapters:
                 raise InputError(f"The adapter of {name} is gone. Restore it, or revoke the key.")
-            new = Key(name, old.adapter, key_digest(secret), adapters[old.adapter])
+            new = Key(name, old.adapter, key_digest(secret), rules.adapters[old.adapter])
             gate, _ = self._fit(watch, [new], retiring=None if overlap else name)
             self.store.rotate(new, overlap, gate)
         return KeyEntry(name, old.adapter, secret)

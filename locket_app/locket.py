@@ -150,7 +150,7 @@ class Locket:
 
     def _identify(self, secret: str | None, caller: Caller) -> tuple[Key | None, Keyring]:
         """The key, whatever its status, and the keyring whose gate decides."""
-        own = caller.keyring if caller.keyring and caller.keyring.versions.live() else None
+        own = caller.keyring
         if not secret:
             return None, own or self.keyring
         key = self.keyring.store.look_up(secret)

@@ -38,6 +38,11 @@ def decode_text(content: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def encodable(text: str) -> str:
+    """JSON and arguments can carry half of a surrogate pair, which no tokenizer or SQLite takes."""
+    return text.encode(errors="replace").decode()
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     content = read_start(path, _MAX_TOML_BYTES, str(path))
     if len(content) > _MAX_TOML_BYTES:

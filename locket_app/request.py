@@ -7,6 +7,7 @@ from typing import Any
 from locket_app.errors import InputError
 from locket_app.keys.secrets import keyed_token, remove_keys
 from locket_app.messages import Message
+from locket_app.reading import encodable
 from locket_app.settings import MAX_ANSWER_TOKENS
 
 MAX_MESSAGES = 200
@@ -76,8 +77,4 @@ def _checked(messages: Any) -> list[Message]:
             f"The text is too long: {length:,} characters, and the limit is {MAX_CHARACTERS:,}. "
             "Shorten it."
         )
-    # JSON can carry half of a surrogate pair, which no tokenizer accepts.
-    return [
-        Message(role=each["role"], content=each["content"].encode(errors="replace").decode())
-        for each in messages
-    ]
+    return [Message(role=each["role"], content=encodable(each["content"])) for each in messages]

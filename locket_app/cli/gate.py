@@ -14,6 +14,7 @@ from locket_app.cli.common import (
     home_from,
     key_from,
     print_table,
+    progress_printer,
     say,
     settings_from,
     start_locket,
@@ -76,7 +77,7 @@ def _stress(options: argparse.Namespace) -> int:
     locket = start_locket(settings_from(options))
     from locket_app.stress import run_stress
 
-    rows = run_stress(locket, key, progress=terminal_watch().progress)
+    rows = run_stress(locket, key, progress=progress_printer())
     prompts, passed = sum(row.prompts for row in rows), sum(row.as_expected for row in rows)
     if options.json:
         conditions = list(map(asdict, rows))

@@ -46,15 +46,15 @@ class FeatureCache:
         return feature[None], cached is not None
 
     def in_memory(self, inputs: Sequence[GateInput], stage: str, progress: Progress) -> Tensor:
-        found = {each: self._recent.get(each) for each in inputs}
-        missing = [each for each, feature in found.items() if feature is None]
+        with self._lock:
+            found = {each: self._recent[each] for each in inputs if each in self._recent}
+        missing = [each for each in dict.fromkeys(inputs) if each not in found]
         for done, features in self._compute(missing):
             found.update(zip(missing[done - len(features) : done], features, strict=True))
             progress(stage, done / len(missing))
         for each, feature in found.items():
-            assert feature is not None
             self._remember(each, feature)
-        rows = [feature for each in inputs if (feature := found[each]) is not None]
+        rows = [found[each] for each in inputs]
         return torch.stack(rows) if rows else torch.empty(0, self.features.width)
 
     def on_disk(

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TextIO, get_args
 
 from locket_app.keys.database import transaction
 from locket_app.keys.times import now, readable
+from locket_app.reading import encodable
 
 Event = Literal["route", "key", "gate"]
 EVENTS: tuple[Event, ...] = get_args(Event)
@@ -82,9 +83,7 @@ def read_entries(path: Path, wanted: Filter) -> Iterator[Entry]:
         "instr(lower(reason), lower(?))": wanted.reason,
         "time >= ?": wanted.since,
     }
-    given = {
-        test: value.encode(errors="replace").decode() for test, value in tests.items() if value
-    }
+    given = {test: encodable(value) for test, value in tests.items() if value}
     query = (
         f"SELECT id, {', '.join(Entry._fields)} FROM access_log "
         f"WHERE {' AND '.join(['id < ?', *given])} ORDER BY id DESC LIMIT {_PAGE}"

@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from locket_app.errors import InputError
-from locket_app.keys.keyfile import MAX_KEYS, KeyEntry, name_problem, refuse_if_any
+from locket_app.keys.keyfile import (
+    MAX_KEYS,
+    NAME_HOLDS_SECRET,
+    KeyEntry,
+    name_problem,
+    refuse_if_any,
+)
 from locket_app.keys.secrets import key_digest, new_secret
 from locket_app.keys.store import Key, KeyStore
 
@@ -58,7 +64,7 @@ def check_entries(
         digest, adapter = key_digest(entry.secret), rules.adapter_named(entry.adapter)
         problem = name_problem(entry.name)
         if cleaned_name != entry.name:
-            problem = "the name holds a secret, and names are logged. Choose another"
+            problem = NAME_HOLDS_SECRET
         elif digest in digests:
             problem = "the secret is a duplicate of one that is or was stored. Use a new one"
         elif digest in rules.published:

@@ -17,6 +17,7 @@ from locket_app.reading import read_start
 MAX_FILE_BYTES = 1_000_000
 MAX_KEYS = 2000
 MAX_NAME_LENGTH = 80
+NAME_HOLDS_SECRET = "the name holds a secret, and names are logged. Choose another"
 _PROBLEMS_SHOWN = 10
 _USE_RANDOM = "Use a random one, or let Locket issue the key"
 
@@ -122,5 +123,5 @@ def _row_problem(row: Row, entry: KeyEntry, secrets: set[str]) -> str | None:
     if SHORTEST_KEY <= len(entry.name) <= MAX_NAME_LENGTH and any(
         each in entry.name for each in secrets
     ):
-        return "the name holds a secret, and names are logged. Choose another"
+        return NAME_HOLDS_SECRET
     return name_problem(entry.name)

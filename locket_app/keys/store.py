@@ -17,6 +17,7 @@ from locket_app.keys.database import transaction
 from locket_app.keys.gate_versions import NewGate, insert_gate
 from locket_app.keys.secrets import key_digest, without_stored_keys
 from locket_app.keys.times import now, readable
+from locket_app.reading import encodable
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def _find(connection: sqlite3.Connection, secret: str) -> Key | None:
 
 
 def _latest(connection: sqlite3.Connection, name: str) -> Key:
-    name = name.encode(errors="replace").decode()
+    name = encodable(name)
     row = connection.execute(f"{_SELECT} WHERE name = ? ORDER BY id DESC", (name,)).fetchone()
     if row is None:  # the name is not repeated: it may be a secret, given by mistake
         raise InputError("No key has that name. Give a name from the list of keys, not a secret.")

@@ -18,6 +18,7 @@ from locket_app.keys.enrolment import generate_entries
 from locket_app.keys.keyfile import KeyEntry, clean_name, parse_key_file
 from locket_app.keys.secrets import new_secret
 from locket_app.keys.times import parse_duration, parse_expiry, parse_new_expiry, parse_time
+from locket_app.reading import encodable
 from locket_app.ui.gate import key_views, log_views, training_views
 from locket_app.ui.gate.bench import Benches
 from locket_app.ui.gate.widgets import automatic_download, confirmation
@@ -65,11 +66,7 @@ class Actions:
         return known[action]()
 
     def overview(self) -> Parts:
-        keyring = self._keyring
-        return {
-            "key_set": key_views.key_set(self._bench.pending, self._rules),
-            **self._lists(keyring),
-        }
+        return {"key_set": key_views.key_set(self._bench.pending, self._rules)} | self._lists()
 
     def _all(self) -> list[Callable[[], Iterator[Parts]]]:
         return [
@@ -131,16 +128,16 @@ class Actions:
 
     def _expire(self) -> Iterator[Parts]:
         self._own().store.expire(self._text("name"), parse_new_expiry(self._text("when")))
-        yield self._lists(self._keyring)
+        yield self._lists()
 
     def _revoke(self) -> Iterator[Parts]:
         self._own().store.revoke(name := self._text("name"))
         done = confirmation(f"{name} is revoked. It opens nothing from the next request on.")
-        yield self._lists(self._keyring) | {"keys_notice": done}
+        yield self._lists() | {"keys_notice": done}
 
     def _find_keys(self) -> Iterator[Parts]:
         self._bench.name_filter = self._text("name_filter").strip()[:100]
-        yield self._lists(self._keyring)
+        yield self._lists()
 
     def _refit(self) -> Iterator[Parts]:
         yield from self._watch("training", self._own().train)
@@ -150,13 +147,13 @@ class Actions:
         keyring, version = self._own(), self._number("version")
         yield from self._watch("versions_notice", lambda to: keyring.restore(version, to))
         done = confirmation(f"Version {version} is live again. No key has changed.")
-        yield self._lists(keyring) | {"versions_notice": done}
+        yield self._lists() | {"versions_notice": done}
 
     def _sweep(self) -> Iterator[Parts]:
         # A visitor with no gate of their own may look at the deployment's, but not refit it.
         sweep = self._keyring.sweep if self._keyring else self._locket.keyring.sweep_only
         report = yield from self._watch("proof_result", sweep)
-        yield self._lists(self._keyring) | {"proof_result": training_views.sweep(report)}
+        yield self._lists() | {"proof_result": training_views.sweep(report)}
 
     def _stress(self) -> Iterator[Parts]:
         from locket_app.stress import run_stress
@@ -165,11 +162,11 @@ class Actions:
         rows = yield from self._watch(
             "proof_result", lambda to: run_stress(self._locket, key, self._caller, to.progress)
         )
-        yield self._lists(self._keyring) | {"proof_result": training_views.stress(rows)}
+        yield self._lists() | {"proof_result": training_views.stress(rows)}
 
     def _filter_log(self) -> Iterator[Parts]:
         self._read_log_filter()
-        yield self._lists(self._keyring)
+        yield self._lists()
 
     def _export_log(self) -> Iterator[Parts]:
         entries, text = read_entries(self._own().database, self._read_log_filter()), io.StringIO()
@@ -180,7 +177,7 @@ class Actions:
                 "Narrow the filter, or use `locket log --csv`."
             )
         download = automatic_download("locket-access-log.csv", text.getvalue())
-        yield self._lists(self._keyring) | {"log_notice": download}
+        yield self._lists() | {"log_notice": download}
 
     def _read_log_filter(self) -> Filter:
         *texts, since = (
@@ -225,14 +222,15 @@ class Actions:
         job, live = self._bench.job, self._own().versions.all()[0]
         assert job is not None
         job.result = None  # the secrets are shown once, and not kept
-        parts = self._lists(self._keyring) | {"training": training_views.training(job, live)}
+        parts = self._lists() | {"training": training_views.training(job, live)}
         return parts | ({"secrets": key_views.new_secrets(secrets)} if secrets else {})
 
     def _preview(self, entries: list[KeyEntry], generated: bool) -> Parts:
         self._bench.pending, self._bench.generated = entries, generated
         return {"key_set": key_views.key_set(entries, self._rules)}
 
-    def _lists(self, keyring: "Keyring | None") -> Parts:
+    def _lists(self) -> Parts:
+        keyring = self._keyring
         listing = keyring.store.listing() if keyring else []
         entries = read_entries(keyring.database, self._bench.log_filter) if keyring else iter(())
         return {
@@ -251,7 +249,7 @@ class Actions:
 
     def _text(self, name: str) -> str:
         value = self._fields.get(name)
-        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+        return encodable(value) if isinstance(value, str) else ""
 
     def _number(self, name: str) -> int:
         text = self._text(name).strip()
