@@ -1,14 +1,23 @@
 """Presidio recognisers: a transformer for names, and patterns for what Presidio's own miss."""
 
 import re
-from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
-from presidio_analyzer import EntityRecognizer, Pattern, PatternRecognizer, RecognizerResult
+from presidio_analyzer import (
+    AnalyzerEngine,
+    EntityRecognizer,
+    Pattern,
+    PatternRecognizer,
+    RecognizerRegistry,
+    RecognizerResult,
+)
+from presidio_analyzer.nlp_engine import NoOpNlpEngine
 from presidio_analyzer.predefined_recognizers import DateRecognizer, PhoneRecognizer
 from presidio_analyzer.predefined_recognizers.ner import HuggingFaceNerRecognizer
 
 from locket_app.engine.source import ModelRef, fetch_model
+from locket_app.scrub.spans import Span, merge
 
 NER_MODEL = ModelRef("dslim/bert-base-NER", "d1a3e8f13f8c3566299d95fcfc9a8d2382a9affc")
 
@@ -55,7 +64,14 @@ def standard_recognizers() -> list[EntityRecognizer]:
     return [ner, PhoneRecognizer(), DateRecognizer(), *patterns]
 
 
-def known_values_recognizer(values: Iterable[str]) -> EntityRecognizer:
-    """Finds the values of private columns, such as a diagnosis, which no detector would."""
-    longest_first = sorted(set(values), key=lambda value: (-len(value), value))
-    return PatternRecognizer("PRIVATE_VALUE", name="known values", deny_list=longest_first)
+@cache
+def _analyzer() -> AnalyzerEngine:
+    return AnalyzerEngine(
+        registry=RecognizerRegistry(standard_recognizers()),
+        nlp_engine=NoOpNlpEngine([{"lang_code": "en", "model_name": "no_op"}]),
+    )
+
+
+def detect(text: str) -> list[Span]:
+    found: list[Any] = _analyzer().analyze(text, language="en")
+    return merge(Span(each.start, each.end, each.entity_type) for each in found)

@@ -1,40 +1,94 @@
-"""Replaces private values in a text with `[MASK]`. It prepares training data, never an answer."""
+"""Finds the private values in a text. It prepares training data, never an answer."""
 
-import re
-from collections.abc import Collection
-
-from presidio_analyzer import AnalyzerEngine, RecognizerRegistry
-from presidio_analyzer.nlp_engine import NoOpNlpEngine
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from types import MappingProxyType
 
 from locket_app.errors import UnavailableError
-from locket_app.scrub.detectors import known_values_recognizer, standard_recognizers
+from locket_app.scrub.known import index_known
+from locket_app.scrub.phrases import PhraseIndex
+from locket_app.scrub.spans import Span, SpanType, merge
+from locket_app.scrub.words import WORD
 
-MASK = "[MASK]"
-# A list of masks would still tell how many values there were.
-_RUN_OF_MASKS = re.compile(rf"{re.escape(MASK)}(?:,? ?{re.escape(MASK)})+")
+_BETWEEN_PARTS = "\n\n"
 
 
 class Scrubber:
-    def __init__(self, private_values: Collection[str] = ()) -> None:
-        recognizers = standard_recognizers()
-        if private_values:
-            recognizers.append(known_values_recognizer(private_values))
-        self._analyzer = AnalyzerEngine(
-            registry=RecognizerRegistry(recognizers),
-            nlp_engine=NoOpNlpEngine([{"lang_code": "en", "model_name": "no_op"}]),
-        )
+    """Cheap to make: the models load on first need, once for the whole process."""
 
-    def mask(self, text: str) -> str:
-        try:
-            findings = self._analyzer.analyze(text, language="en")
-        except Exception as error:
-            raise UnavailableError(
-                f"A detector failed ({type(error).__name__}), so scrubbing stopped before it could "
-                "miss a private value. Check the memory and the NER model's files, and run again."
-            ) from error
-        pieces, masked_until = [], 0
-        for finding in sorted(findings, key=lambda found: found.start):
-            if finding.start >= masked_until:
-                pieces += [text[masked_until : finding.start], MASK]
-            masked_until = max(masked_until, finding.end)
-        return _RUN_OF_MASKS.sub(MASK, "".join(pieces) + text[masked_until:])
+    def __init__(
+        self,
+        private_values: Mapping[str, SpanType] = MappingProxyType({}),
+        allow: Collection[str] = (),
+        deny: Collection[str] = (),
+    ) -> None:
+        self._private_values = dict(private_values)
+        self._deny = tuple(deny)
+        self._allowed = PhraseIndex()
+        for term in allow:
+            self._allowed.add(term, "PRIVATE_VALUE")
+
+    @cached_property
+    def _known(self) -> PhraseIndex:
+        return index_known(self._private_values, self._deny)
+
+    def find(self, text: str) -> list[Span]:
+        """Sorted and disjoint, with offsets into `text`."""
+        return self.find_together([text])[0]
+
+    def find_together(self, parts: Sequence[str]) -> list[list[Span]]:
+        """The parts are one document: a value found in one is found in all."""
+        text = _BETWEEN_PARTS.join(parts)
+        starts = [0, *accumulate(len(part) + len(_BETWEEN_PARTS) for part in parts)]
+        borders = [
+            Span(start - len(_BETWEEN_PARTS), start, "PRIVATE_VALUE") for start in starts[1:]
+        ]
+        holes = merge([*self._allowed.find(text), *borders])
+        found = [list(self._known.find(part)) for part in parts]
+        for span in _without(_detect(text), holes, text):
+            part = bisect_right(starts, span.start) - 1
+            found[part].append(Span(span.start - starts[part], span.end - starts[part], span.type))
+        return [merge(spans) for spans in found]
+
+    def find_known(self, text: str) -> list[Span]:
+        """Only the private values and the deny terms. Loads no model."""
+        return merge(self._known.find(text))
+
+
+def _detect(text: str) -> list[Span]:
+    if not WORD.search(text):
+        return []
+    try:
+        from locket_app.scrub.detectors import detect
+
+        return detect(text)
+    except UnavailableError:
+        raise
+    except Exception as error:
+        # Not chained: the error's own message may quote the text.
+        raise UnavailableError(
+            f"A detector failed ({type(error).__name__}), so scrubbing stopped before it could "
+            "miss a private value. Check the memory and the NER model's files, and run again."
+        ) from None
+
+
+def _without(spans: Iterable[Span], holes: Sequence[Span], text: str) -> Iterator[Span]:
+    """What is left of each span outside the holes, which are sorted and disjoint."""
+    for span in spans:
+        index = bisect_right(holes, span.start, key=lambda hole: hole.end)
+        start = span.start
+        while start < span.end:
+            hole = holes[index] if index < len(holes) else None
+            end = span.end if hole is None else max(start, min(hole.start, span.end))
+            if (start, end) == (span.start, span.end):
+                yield span
+            elif words := list(WORD.finditer(text, start, end)):
+                yield Span(
+                    start if start == span.start else words[0].start(),
+                    end if end == span.end else words[-1].end(),
+                    span.type,
+                )
+            start = span.end if hole is None else hole.end
+            index += 1
