@@ -1,8 +1,13 @@
-"""Reads text as editors and shells really save it."""
+"""Reads text and workbooks as editors and shells really save them."""
 
 import codecs
+import io
 import re
 import tomllib
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +46,23 @@ def decode_text(content: bytes) -> str:
 def encodable(text: str) -> str:
     """JSON and arguments can carry half of a surrogate pair, which no tokenizer or SQLite takes."""
     return text.encode(errors="replace").decode()
+
+
+@contextmanager
+def opened_workbook(content: bytes, max_unpacked_bytes: int, advice: str) -> Iterator[Any]:
+    """Sheets are parsed as they are read, so read them inside the block. `advice` is for size."""
+    from openpyxl import load_workbook
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(part.file_size for part in archive.infolist()) > max_unpacked_bytes:
+                raise InputError(f"The workbook is too large. {advice}")
+        with warnings.catch_warnings(action="ignore"):  # of styles that it does not know
+            yield load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    except InputError:
+        raise
+    except Exception:  # a damaged workbook fails in many ways
+        raise InputError("The workbook cannot be read. Save it again, as XLSX or CSV.") from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

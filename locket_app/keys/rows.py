@@ -9,8 +9,6 @@ import json
 import json.decoder
 import json.scanner
 import re
-import warnings
-import zipfile
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -20,7 +18,7 @@ from typing import Any
 
 from locket_app.errors import InputError
 from locket_app.keys.secrets import remove_keys
-from locket_app.reading import decode_text, parse_toml
+from locket_app.reading import decode_text, opened_workbook, parse_toml
 
 _MAX_UNPACKED_BYTES = 20_000_000
 _MAX_ROWS, _MAX_SHEET_COLUMNS = 20_000, 50
@@ -177,19 +175,8 @@ def _split(text: str, delimiter: str) -> Iterator[_Line]:
 
 
 def _workbook_rows(content: bytes) -> list[Row]:
-    from openpyxl import load_workbook
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED_BYTES:
-                raise InputError("The workbook is too large. Copy the keys into a new one.")
-        with warnings.catch_warnings(action="ignore"):  # of styles that it does not know
-            workbook = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            sheets = [_sheet_lines(sheet) for sheet in workbook.worksheets]
-    except InputError:
-        raise
-    except Exception:  # a damaged workbook fails in many ways
-        raise InputError("The workbook cannot be read. Save it again, as XLSX or CSV.") from None
+    with opened_workbook(content, _MAX_UNPACKED_BYTES, "Copy the keys into a new one.") as workbook:
+        sheets = [_sheet_lines(sheet) for sheet in workbook.worksheets]
     filled = [lines for lines in sheets if lines]
     with_keys = [lines for lines in filled if any(_header(cells) for _, cells in lines)] or filled
     if len(with_keys) > 1:
