@@ -1,77 +1,121 @@
-"""Presidio recognisers: a transformer for names, and patterns for what Presidio's own miss."""
+"""Presidio's analyser with our recognisers, fed a long text in bounded pieces."""
 
-import re
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
-from presidio_analyzer import (
-    AnalyzerEngine,
-    EntityRecognizer,
-    Pattern,
-    PatternRecognizer,
-    RecognizerRegistry,
-    RecognizerResult,
-)
+from presidio_analyzer import AnalyzerEngine, EntityRecognizer, RecognizerRegistry, RecognizerResult
 from presidio_analyzer.nlp_engine import NoOpNlpEngine
-from presidio_analyzer.predefined_recognizers import DateRecognizer, PhoneRecognizer
-from presidio_analyzer.predefined_recognizers.ner import HuggingFaceNerRecognizer
+from presidio_analyzer.predefined_recognizers import IpRecognizer
 
-from locket_app.engine.source import ModelRef, fetch_model
-from locket_app.scrub.spans import Span, merge
+from locket_app.scrub.addresses import find_addresses
+from locket_app.scrub.lexicon import Lexicon
+from locket_app.scrub.models import NerModels
+from locket_app.scrub.names import find_names
+from locket_app.scrub.patterns import find_patterns
+from locket_app.scrub.phrases import PhraseIndex
+from locket_app.scrub.spans import Span, SpanType, merge
+from locket_app.scrub.words import FUNCTION_WORDS, folded_words, name_parts
 
-NER_MODEL = ModelRef("dslim/bert-base-NER", "d1a3e8f13f8c3566299d95fcfc9a8d2382a9affc")
+# In characters. Pieces overlap by more than the longest value, so each is whole in one of them.
+PIECE = 20_000
+_OVERLAP = 600
+_CONTACTS = ("PHONE_NUMBER", "EMAIL_ADDRESS", "URL", "DATE_TIME", "AMOUNT")
 
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_STREET = "Street|St|Road|Rd|Avenue|Ave|Lane|Drive|Way|Court|Place|Row|Close|Terrace|Square"
-_PATTERNS = {
-    # Presidio's own drops reserved domains, and fetches a list of suffixes from the network.
-    "EMAIL_ADDRESS": r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+",
-    "PHONE_NUMBER": r"(?:\(\d{3}\) ?|\b\d{3}[ .-])?\b\d{3}[.-]\d{4}\b",
-    "DATE_TIME": rf"\b(?:\d{{1,2}} {_MONTH}|{_MONTH} \d{{1,2}},?) \d{{4}}\b",
-    "STREET_ADDRESS": rf"\b\d{{1,5}} (?:[A-Z][a-z]+ ){{1,3}}(?:{_STREET})\b",
-}
+# One piece at a time: the models load once, and each already uses every core.
+_turn = threading.Lock()
 
 
-class StrictNerRecognizer(HuggingFaceNerRecognizer):
-    """Raises when the model fails. Its parent logs the error and reports that it found nothing."""
+class _Recognizer(EntityRecognizer):
+    """Lets errors out. Presidio's NER and pattern recognisers log them and report no findings."""
 
-    def _predict_chunk(self, chunk_text: str) -> list[RecognizerResult]:
-        pipeline: Any = self.ner_pipeline
+    def __init__(self, name: str, find: Callable[[str], Iterable[Span]]) -> None:
+        super().__init__(list(get_args(SpanType)), name=name)
+        self._find = find
+
+    def load(self) -> None:
+        pass
+
+    def analyze(
+        self, text: str, entities: list[str], nlp_artifacts: Any = None
+    ) -> list[RecognizerResult]:
+        # Presidio drops a finding inside another unless it scores higher, and the town in a
+        # "town, country" must be looked for by itself too.
         return [
-            RecognizerResult(
-                self.label_mapping[label], found["start"], found["end"], float(found["score"])
-            )
-            for found in pipeline(chunk_text)
-            if (label := found["entity_group"]) in self.label_mapping
+            RecognizerResult(span.type, span.start, span.end, 0.5 + 0.5 / (span.end - span.start))
+            for span in self._find(text)
         ]
 
 
-def standard_recognizers() -> list[EntityRecognizer]:
-    ner = StrictNerRecognizer(
-        model_name=str(fetch_model(NER_MODEL)),
-        label_mapping={"PER": "PERSON", "LOC": "LOCATION", "ORG": "ORGANIZATION"},
-        aggregation_strategy="first",  # whole words, never a piece of a name
-    )
-    patterns = [
-        PatternRecognizer(
-            entity,
-            name=entity,
-            patterns=[Pattern(entity, regex, 0.8)],
-            global_regex_flags=re.MULTILINE,
-        )
-        for entity, regex in _PATTERNS.items()
-    ]
-    return [ner, PhoneRecognizer(), DateRecognizer(), *patterns]
+def detect(text: str) -> list[Span]:
+    """Sorted and disjoint. A value that is found once is found wherever it is repeated."""
+    found = []
+    for start, end in _pieces(text):
+        with _turn:
+            analyzer, lexicon = _load()
+            results: list[Any] = analyzer.analyze(text[start:end], "en", score_threshold=0.5)
+        found += [Span(start + each.start, start + each.end, each.entity_type) for each in results]
+    merged = merge(found)
+    # A repeat can add to what was found, but it does not change the type of it.
+    places = {(span.start, span.end) for span in merged}
+    repeats = _index(text, [*merged, *sorted(found)], lexicon).find(text)
+    return merge([*merged, *(span for span in repeats if (span.start, span.end) not in places)])
 
 
 @cache
-def _analyzer() -> AnalyzerEngine:
-    return AnalyzerEngine(
-        registry=RecognizerRegistry(standard_recognizers()),
+def _load() -> tuple[AnalyzerEngine, Lexicon]:
+    models = NerModels()
+    lexicon = models.lexicon
+
+    def names(text: str) -> Iterable[Span]:
+        return find_names(text, models.typed_words(text), lexicon)
+
+    def shapes(text: str) -> Iterable[Span]:
+        spans = find_patterns(text)
+        stops = {
+            span.start for span in spans if span.type in _CONTACTS and span.end > span.start + 4
+        }
+        return [*spans, *find_addresses(text, lexicon, stops)]
+
+    recognizers = [
+        _Recognizer("names", names),
+        _Recognizer("shapes", shapes),
+        IpRecognizer(supported_entity="ID_NUMBER"),
+    ]
+    analyzer = AnalyzerEngine(
+        registry=RecognizerRegistry(recognizers),
         nlp_engine=NoOpNlpEngine([{"lang_code": "en", "model_name": "no_op"}]),
     )
+    return analyzer, lexicon
 
 
-def detect(text: str) -> list[Span]:
-    found: list[Any] = _analyzer().analyze(text, language="en")
-    return merge(Span(each.start, each.end, each.entity_type) for each in found)
+def _pieces(text: str) -> Iterator[tuple[int, int]]:
+    start = 0
+    while len(text) - start > PIECE:
+        end = _word_border(text, start + PIECE)
+        yield start, end
+        start = _word_border(text, end - _OVERLAP)
+    yield start, len(text)
+
+
+def _word_border(text: str, position: int) -> int:
+    """Half a word could pass for a name."""
+    return next((at for at in range(position, position - 200, -1) if text[at].isspace()), position)
+
+
+def _index(text: str, spans: Iterable[Span], lexicon: Lexicon) -> PhraseIndex:
+    index = PhraseIndex()
+    for value, type in dict.fromkeys((text[span.start : span.end], span.type) for span in spans):
+        for phrase in [value, *(name_parts(value) if type == "PERSON" else ())]:
+            words = folded_words(phrase)
+            letters = "".join(words)
+            if len(letters) < (3 if letters.isdigit() else 2):
+                continue
+            if letters in FUNCTION_WORDS and letters not in lexicon.usual_given_names:
+                continue
+            # One Mr Baker must not turn every baker into a name.
+            is_plain = len(words) == 1 and (len(letters) == 2 or lexicon.is_everyday(letters))
+            needs_capital = is_plain and not phrase.islower()
+            index.add(phrase, type, "capitalised" if needs_capital else "anywhere")
+    return index

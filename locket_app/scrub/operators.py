@@ -24,6 +24,9 @@ _CATEGORIES: dict[SpanType, str] = {
     "CREDIT_CARD": "a card number",
     "ACCOUNT_NUMBER": "an account number",
     "AMOUNT": "an amount",
+    "AGE": "a certain age",
+    "DURATION": "some time",
+    "NATIONALITY": "a nationality",
     "PRIVATE_VALUE": "a private detail",
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-import regex
+import regex  # type: ignore[import-untyped]
 
 from locket_app.scrub.spans import Span, SpanType
 from locket_app.scrub.words import WORD, fold
@@ -56,7 +56,8 @@ class PhraseIndex:
     def find(self, text: str) -> Iterator[Span]:
         """Every occurrence, overlapping ones too."""
         for symbol, type in self._symbols.items():
-            yield from (Span(*at.span(), type) for at in regex.finditer(regex.escape(symbol), text))
+            for match in regex.finditer(regex.escape(symbol), text):
+                yield Span(match.start(), match.end(), type)
         if not self._phrases:
             return
         for start, end, key in self._candidates(text):

@@ -1,10 +1,12 @@
 """Finds the private values in a text. It prepares training data, never an answer."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from types import MappingProxyType
+from typing import get_args
 
 from locket_app.errors import UnavailableError
 from locket_app.scrub.known import index_known
@@ -13,6 +15,7 @@ from locket_app.scrub.spans import Span, SpanType, merge
 from locket_app.scrub.words import WORD
 
 _BETWEEN_PARTS = "\n\n"
+_DONE = re.compile(rf"\[(?:MASK|{'|'.join(get_args(SpanType))})\]")  # scrubbed before
 
 
 class Scrubber:
@@ -45,7 +48,8 @@ class Scrubber:
         borders = [
             Span(start - len(_BETWEEN_PARTS), start, "PRIVATE_VALUE") for start in starts[1:]
         ]
-        holes = merge([*self._allowed.find(text), *borders])
+        placeholders = (Span(*match.span(), "PRIVATE_VALUE") for match in _DONE.finditer(text))
+        holes = merge([*self._allowed.find(text), *borders, *placeholders])
         found = [list(self._known.find(part)) for part in parts]
         for span in _without(_detect(text), holes, text):
             part = bisect_right(starts, span.start) - 1
@@ -74,6 +78,13 @@ def _detect(text: str) -> list[Span]:
         ) from None
 
 
+def _is_inside_an_address(hole: Span, span: Span, text: str) -> bool:
+    """Allowing a firm's name must not open up the e-mail addresses of its staff."""
+    is_partial = span.start < hole.start or hole.end < span.end
+    is_border = _BETWEEN_PARTS in text[hole.start : hole.end]
+    return span.type in ("EMAIL_ADDRESS", "URL") and is_partial and not is_border
+
+
 def _without(spans: Iterable[Span], holes: Sequence[Span], text: str) -> Iterator[Span]:
     """What is left of each span outside the holes, which are sorted and disjoint."""
     for span in spans:
@@ -81,6 +92,9 @@ def _without(spans: Iterable[Span], holes: Sequence[Span], text: str) -> Iterato
         start = span.start
         while start < span.end:
             hole = holes[index] if index < len(holes) else None
+            if hole is not None and _is_inside_an_address(hole, span, text):
+                index += 1
+                continue
             end = span.end if hole is None else max(start, min(hole.start, span.end))
             if (start, end) == (span.start, span.end):
                 yield span

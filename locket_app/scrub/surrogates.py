@@ -5,7 +5,7 @@ import string
 from collections.abc import Callable, Iterable
 from itertools import count
 
-import regex
+import regex  # type: ignore[import-untyped]
 from faker import Faker
 from faker.providers.person.en_US import Provider as People
 
@@ -24,16 +24,21 @@ from locket_app.scrub.words import (
 _FIRST_NAMES = tuple(People.first_names)
 _LAST_NAMES = tuple(People.last_names)
 _FOLDED_FIRST_NAMES = frozenset(map(fold, _FIRST_NAMES))
+_NATIONALITIES = (
+    "Belgian", "Canadian", "Chilean", "Danish", "Egyptian", "Greek", "Indian", "Irish", "Japanese",
+    "Kenyan", "Mexican", "Peruvian", "Portuguese", "Swiss", "Thai", "Tunisian",
+)  # fmt: skip
+_COUNT = regex.compile(r"(?i)\d+|\b(?!(?:years?|months?|old|aged?|of|and|yo?|o)\b)\p{L}+")
 _TRIES = 20  # before the choice is widened
 _DATE_FIELD = regex.compile(r"(\d+)(st|nd|rd|th)?|\p{L}+")
-_TIME_WORDS = regex.compile(r"(?i)of|the|and|to|at|[ap]m|[stz]|(?:year|month|week|day|hour)s?|old")
+_TIME_WORDS = regex.compile(r"(?i)of|the|and|or|to|until|between|beginning|end|at|[ap]m|[stz]")
 
 
 class Surrogates:
     def __init__(self, seed: int | None = None) -> None:
         self._random = random.SystemRandom() if seed is None else random.Random(seed)
         self._faker = Faker("en_US", use_weighting=False)
-        self._faker.random = self._random
+        self._faker.seed_instance(self._random.getrandbits(128))
         self._taken: set[str] = set()  # real values, their words, and surrogates already given
         self._values: dict[str, str] = {}
         self._names: dict[str, str] = {}  # word by word, so that a surname alone agrees
@@ -106,8 +111,12 @@ class Surrogates:
             return f"{user}@{self._faker.safe_domain_name()}".lower()
         if type == "URL":
             return f"https://{self._name()}.{self._faker.safe_domain_name()}".lower()
+        if type == "NATIONALITY":
+            return " ".join([self._random.choice(_NATIONALITIES), *value.split()[1:][-1:]])
+        if type in ("AGE", "DURATION"):
+            return str(_COUNT.sub(lambda _: str(self._random.randint(2, 60)), value))
         if type == "DATE_TIME":
-            return _DATE_FIELD.sub(self._date_field, value)
+            return str(_DATE_FIELD.sub(self._date_field, value))
         if type == "PRIVATE_VALUE" and not has_digit:
             return " ".join(self._faker.words(min(max(len(value.split()), 1), 12)))
         # "EUR" and "ext." say nothing about anybody.

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-import regex
+import regex  # type: ignore[import-untyped]
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # scripts that put no space between words
 WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
@@ -15,7 +15,7 @@ def word_set(words: str) -> frozenset[str]:
 TITLES = word_set(
     """mr mrs ms miss mx dr doctor prof professor sir dame lord lady rev reverend fr hon judge
     justice messrs mme mlle madam madame monsieur herr frau sr sra srta senor senora capt captain
-    lt lieutenant sgt sergeant col colonel gen"""
+    lt lieutenant sgt sergeant col colonel gen rabbi imam sheikh pastor prophet"""
 )
 NAME_PARTICLES = word_set(
     "van von der den de del della di da das do dos du la le el al bin bint ibn ben ter ten af zu"
@@ -53,10 +53,14 @@ def folded_words(text: str) -> list[str]:
 
 def name_parts(name: str) -> list[str]:
     """The words that could stand for the person alone: no titles, initials or particles."""
+    words = WORD.findall(name)
     return [
         word
-        for word in WORD.findall(name)
+        for index, word in enumerate(words)
         if len(folded := fold(word)) > 1
         and not folded.isdigit()
-        and not (folded in TITLES or folded in NAME_PARTICLES or folded in NAME_SUFFIXES)
+        and not (folded in NAME_SUFFIXES and index > 0)
+        # Ben and Lord are also names.
+        and not (word in NAME_PARTICLES and not name.islower())
+        and not (folded in TITLES and index < len(words) - 1)
     ]
