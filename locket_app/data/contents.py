@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from locket_app.data import documents
-from locket_app.data.cells import meaning_of_values, mostly, plain_values
+from locket_app.data.cells import plain_values
 from locket_app.data.conversations import (
     is_conversation,
     is_message,
@@ -21,6 +21,7 @@ from locket_app.data.json_items import Items, read_items
 from locket_app.data.json_table import json_table
 from locket_app.data.limits import MAX_CELL_CHARACTERS
 from locket_app.data.mail import read_mails
+from locket_app.data.shapes import meaning_of_values, mostly
 from locket_app.data.subject import named_person
 from locket_app.data.table import Table, find_table
 from locket_app.data.workbook import sheet_lines

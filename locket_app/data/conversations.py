@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, Literal
 
+from locket_app.data.cells import without_terminal_codes
 from locket_app.data.headers import key_of
 from locket_app.data.notes import places
 from locket_app.data.table import Table
@@ -18,7 +19,9 @@ _SPEAKERS: dict[_Role, str] = {
     "user": "user human customer prompter tool function observation function_response",
     "assistant": "assistant gpt chatgpt bot model ai agent bard bing function_call tool_call",
 }
-_ROLES = {speaker: role for role, speakers in _SPEAKERS.items() for speaker in speakers.split()}
+_ROLES = {
+    key_of(speaker): role for role, speakers in _SPEAKERS.items() for speaker in speakers.split()
+}
 _PAIRS = (
     ("prompt", "completion"), ("prompt", "response"), ("question", "answer"),
     ("instruction", "output"), ("instruction", "response"), ("user", "assistant"),
@@ -97,7 +100,7 @@ def _role(message: Any) -> _Role | None:
     speaker = _field(message, "role", "from", "speaker")
     fields = ("content", "value", "text", "parts", "function_call", "tool_calls")
     if isinstance(speaker, str) and any(key.lower() in fields for key in message):
-        return _ROLES.get(speaker.strip().lower())
+        return _ROLES.get(key_of(speaker))
     return None
 
 
@@ -105,7 +108,8 @@ def _said(message: Any) -> str:
     content = _field(message, "content", "value", "text", "parts", "refusal")
     calls = _field(message, "tool_calls", "function_call") or []
     parts = [_text(content), *map(_call, calls if isinstance(calls, list) else [calls])]
-    return encodable("\n".join(filter(None, parts))).replace("\r\n", "\n").strip()
+    said = without_terminal_codes("\n".join(filter(None, parts)))
+    return encodable(said).replace("\r\n", "\n").strip()
 
 
 def _text(content: Any) -> str:

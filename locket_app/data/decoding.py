@@ -13,7 +13,7 @@ _MARKS = (
 )
 _OLDER_ENCODINGS = [
     "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "mac_roman",
-    "cp850", "iso8859_2", "koi8_r", "cp932", "euc_jp", "gb18030", "big5", "cp949",
+    "cp850", "iso8859_2", "koi8_r", "cp932", "euc_jp", "gb2312", "big5", "euc_kr",
 ]  # fmt: skip
 _SAMPLE_BYTES = 200_000
 _CELL = re.compile(rb'[^,;\t|"\r\n]+')
@@ -22,6 +22,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _NOT_WESTERN = re.compile(
     r"[^\x00-\x7f]{4}|\ufffd|[a-z][ŠŽŒŸ]|[A-Za-z][ƒ†‡\u02c6‰\u02dc¡-¬¯-³µ¶\xb8¹¼-¿×÷][a-z]"
 )
+_SYMBOL_BY_LETTER = re.compile(r"[A-Za-z][\x80-\xbf\u02c6-\u02dd\u2020-\u25ff]")
 _STRAY_BYTES = {
     0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)
 }
@@ -71,5 +72,6 @@ def _guess_encoding(content: bytes) -> str:
     odd = sum(bool(_NOT_WESTERN.search(cell.decode("cp1252", "replace"))) for cell in cells)
     if has_binary or odd <= len(cells) / 10:
         return "cp1252"
-    best = from_bytes(b"\n".join(cells), cp_isolation=_OLDER_ENCODINGS).best()
+    matches = from_bytes(b"\n".join(cells), cp_isolation=_OLDER_ENCODINGS)
+    best = min(matches, key=lambda match: len(_SYMBOL_BY_LETTER.findall(str(match))), default=None)
     return best.encoding if best else "cp1252"

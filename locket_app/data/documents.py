@@ -5,19 +5,26 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from locket_app.data.cells import is_binary, is_null, is_prose, mostly, one_line, plain_values
+from locket_app.data.cells import (
+    holds_binary,
+    is_null,
+    one_line,
+    plain_values,
+    without_terminal_codes,
+)
 from locket_app.data.dataset import Document
 from locket_app.data.headers import find_column, key_of, unknown_column
 from locket_app.data.limits import check_items
 from locket_app.data.mail import MAIL_HEADERS, mail_document
 from locket_app.data.notes import counted, listed
+from locket_app.data.shapes import is_prose, mostly
 from locket_app.data.table import Table
 from locket_app.data.vocabulary import TEXT_FIELDS
 
 _TITLE_FIELDS = ("title", "subject", "headline", "name", "filename", "id", "path")
 _HEADING = re.compile(r"(?m)^# ++(\S.*)")
 _FEWEST_ITEM_LINES, _LONGEST_ITEM_LINE = 20, 1000
-_LABEL = re.compile(r"\t[\w.-]{1,20}$")
+_LABEL = re.compile(r"\t[^\t]{1,20}$|(?<=\D)[,;]\d$")
 _SENTENCE = "# text = "
 
 
@@ -37,7 +44,7 @@ def line_documents(text: str) -> tuple[list[Document], list[str]] | None:
     if count < _FEWEST_ITEM_LINES or text.count("\n\n") > count / 20:
         return None
     lines = [line.strip() for line in text.split("\n") if line.strip()]
-    has_labels = mostly(lines, _LABEL.search, share=0.95)
+    has_labels = mostly(lines, _LABEL.search, share=0.8)
     if has_labels:
         lines = [_LABEL.sub("", line) for line in lines]
     elif not mostly(lines, lambda line: line.rstrip("\"')\u201d")[-1:] in ".!?。", share=0.7):
@@ -47,7 +54,7 @@ def line_documents(text: str) -> tuple[list[Document], list[str]] | None:
     check_items(len(lines), "lines")
     note = (
         "Each line was read as a document, because the lines stand alone"
-        f"{', without the label after its tab' if has_labels else ''}. "
+        f"{', without the label at its end' if has_labels else ''}. "
         "To keep the file whole, give its name the ending .md."
     )
     return [Document(line) for line in lines], [note]
@@ -131,7 +138,7 @@ def row_texts(table: Table) -> list[str]:
     columns = {
         header: plain_values(header, cells)
         for header, cells in table.columns.items()
-        if not mostly(cells, is_binary, share=0.5)
+        if not holds_binary(cells)
     }
     return [
         "\n".join(f"{header}: {values[at]}" for header, values in columns.items() if values[at])
@@ -144,7 +151,7 @@ def distinct_documents(documents: Iterable[Document]) -> tuple[list[Document], l
     kept: dict[str, Document] = {}
     empty = repeated = 0
     for document in documents:
-        text = unix_lines(document.text).replace("\0", "").strip("\ufeff\x1a").strip()
+        text = without_terminal_codes(unix_lines(document.text)).strip("\ufeff\x1a").strip()
         text = unicodedata.normalize("NFC", text)
         if not text:
             empty += 1

@@ -29,6 +29,7 @@ _UNREADABLE = (
     (rb"SQLite format 3\0|PAR1\x15", "a database", _AS_TABLE),
 )
 _JSON_START = re.compile(r'(?:\s++|(?:#|//)[^\n]*+)*+(?:\{\s*+["}]|\[\s*+(?:[{"\]]|\[\s*+["{\d]))')
+_FENCE = re.compile(r"```\w*+(?=[\r\n])")
 _HTML_START = re.compile(r"(?i)\s*+<(?:!doctype html|html)\b")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c\x1d]")
 _BY_SUFFIX: dict[str, Format] = {
@@ -66,6 +67,8 @@ def open_file(file: SourceFile) -> Opened:
         if re.match(magic, file.content):
             raise _unreadable(kind, advice)
     text, notes = decode(file.content)
+    if suffix_of(file) not in TEXT_SUFFIXES and (fence := _FENCE.match(text)):
+        text = text[fence.end() :].rstrip().removesuffix("```")  # as copied from a chatbot
     found = _format_of(text, suffix_of(file))
     # A table can have a binary column, but not a binary header.
     start = file.content[:2000].rstrip(b"\0")

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 
 from locket_app.data import vocabulary
 from locket_app.data.dataset import Meaning
@@ -57,8 +56,10 @@ def unknown_column(flag: str, wanted: str, headers: Sequence[str]) -> InputError
 def name_part(header: str) -> tuple[str, str] | None:
     """Whose name a column holds and which part of it, such as ("patient", "last")."""
     words = words_of(header)
-    if words[-1:] == ["name"] and {"first", "last"} <= set(words):
+    if {"name", "first", "last"} <= set(words):
         return "", "full"
+    if words[:2] == ["name", "of"]:
+        words = [word for word in words[2:] if word != "the"] + ["name"]
     if len(words) > 1 and words[-2] == "name" and words[-1] in _PARTS | {"full": ""}:
         words[-2:] = words[-1], "name"  # `name.first`
     key = "".join(words)
@@ -80,13 +81,12 @@ def is_known(cell: str) -> bool:
     return any(key in group for key in keys for group in known)
 
 
-@lru_cache(maxsize=4 * MAX_COLUMNS)
 def meaning_of(header: str) -> Meaning:
     """The last words decide: a "work phone" is a phone, and a "phone type" is not."""
     words = [word for word in words_of(header) if not word.isdigit()]
     numbered = bool(_NUMBER_WORDS.intersection(words[-1:]))
     part = name_part(header)
-    if part and (not part[0] or part[0] in _ROLES or part[1] != "full"):
+    if part and (not part[0] or part[0] in _ROLES or (part[1] != "full" and "name" in words)):
         return "person"
     while words:
         for start in range(max(len(words) - 3, 0), len(words)):
@@ -134,6 +134,9 @@ def _plain_label(header: str, keep_words: bool = False) -> str:
             header = header if name_part(leaf) else leaf
         if label := _LABELS.get(key_of(header)):
             return label
-    words = " ".join(w.upper() if w in vocabulary.ACRONYMS else w for w in _split(header))
+    split = " ".join(_split(header))
+    if split.endswith("id") and split[:-2] in _ROLES:  # `CUSTOMERID`
+        split = f"{split[:-2]} id"
+    words = " ".join(w.upper() if w in vocabulary.ACRONYMS else w for w in split.split())
     plain = {label.replace(" ", ""): label for label in vocabulary.SYNONYMS}.get(key_of(header))
     return plain or re.sub(r"\be mail\b", "email", words) or "value"

@@ -6,16 +6,21 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from locket_app.data.cells import is_full_name, mostly
 from locket_app.data.conversations import is_conversation
 from locket_app.data.headers import is_known, key_of, meaning_of
 from locket_app.data.limits import MAX_COLUMNS, check_items
+from locket_app.data.shapes import is_full_name, mostly
 from locket_app.data.vocabulary import TEXT_FIELDS
 from locket_app.data.workbook import choose_sheet, other_sheets_note
 from locket_app.errors import InputError
 
 _NEXT_VALUE = re.compile(r"(?:[\s,\ufeff\x1a\x1e\0]++|(?:#|//)[^\n]*+)*+")
+_STRING_OR_LAST_COMMA = re.compile(r'(?s)("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])')
 _DEEPEST_WRAPPER = 5
+
+
+class _SyntaxError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,10 @@ class Items:
 
 
 def read_items(text: str, sheet: str | None = None) -> Items:
-    values, lines = _top_values(text)
+    try:
+        values, lines = _top_values(text)
+    except _SyntaxError:  # files that were edited by hand often have a comma too many
+        values, lines = _top_values(_STRING_OR_LAST_COMMA.sub(lambda match: match[1] or "", text))
     if len(values) != 1:
         return Items(values, lines, "line")
     tables = _tables_in(values[0], "", 0) or {"": values}
@@ -54,9 +62,9 @@ def _top_values(text: str) -> tuple[list[Any], list[int]]:
         except (ValueError, ArithmeticError, RecursionError) as error:
             # In JSONL, a line that is cut short fails only in the next one.
             where = line if values else getattr(error, "lineno", line)
-            raise InputError(
-                f"Line {where} is not valid JSON. Look for a missing bracket or quote, a comma too "
-                "many, or quotes that are not straight double ones."
+            raise _SyntaxError(
+                f"Line {where} is not valid JSON. Look for a missing bracket, comma or quote, "
+                "or for quotes that are not straight double ones."
             ) from None
         values.append(value)
         lines.append(line)
@@ -98,10 +106,16 @@ def _is_one_item(value: dict[str, Any]) -> bool:
     meanings = set(map(meaning_of, own))
     if "text" in own or ("person" in meanings and meanings & {"phone", "email", "date_of_birth"}):
         return True
-    lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
-    is_wrapper = not all(_is_scalar(inner[0]) for inner in lists)
     has_text = any(key_of(key) in TEXT_FIELDS for key in own)
-    return not is_wrapper and ("person" in meanings or (has_text and len(own) == len(value)))
+    return not _holds_rows(value) and (
+        "person" in meanings or (has_text and len(own) == len(value))
+    )
+
+
+def _holds_rows(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_rows, value.values())) or bool(_by_key(value))
+    return isinstance(value, list) and not all(map(_is_scalar, value[:10]))
 
 
 def _is_of_people(rows: list[Any]) -> bool:

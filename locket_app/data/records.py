@@ -4,19 +4,25 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from locket_app.data.cells import is_binary, meaning_of_values, mostly, plain_values
+from locket_app.data.cells import holds_binary, plain_values
 from locket_app.data.dataset import Choices, Column, Dataset, Meaning, Record
-from locket_app.data.headers import find_column, key_of, labels_of, meaning_of, unknown_column
+from locket_app.data.headers import find_column, key_of, labels_of, unknown_column
 from locket_app.data.limits import MAX_CELL_CHARACTERS, check_columns
 from locket_app.data.merging import merge_rows, qualified
 from locket_app.data.notes import listed, places
+from locket_app.data.shapes import column_meaning
 from locket_app.data.subject import Columns, chosen_subject, guess_subject, subject_names
 from locket_app.data.table import Table
 from locket_app.errors import InputError
 
-_HONORIFIC = re.compile(r"(?i)(mr|mrs|ms|miss|mx|dr|prof|sir|herr|frau)\.?")
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
-_NUMBER_MEANINGS = ("phone", "fax", "id", "card", "account")
+_DAMAGE = (
+    (
+        ("phone", "fax", "id", "card", "account"),
+        re.compile(r"\d[.,]\d+E\+\d\d"),
+        "long numbers that a spreadsheet has rounded",
+    ),
+    (("date", "date_of_birth"), re.compile(r"\d{5}"), "a spreadsheet's day numbers, not dates"),
+)
 _UNIQUE_MEANINGS = ("id", "email", "phone", "account", "card")
 
 
@@ -107,7 +113,7 @@ def _add_table(found: _Gathered, table: Table, chosen: list[str], skip: list[str
     binary = [
         header
         for header, cells in table.columns.items()
-        if header not in chosen and header not in skip and mostly(cells, is_binary, share=0.5)
+        if header not in chosen and header not in skip and holds_binary(cells)
     ]
     if binary:
         notes.append(f"Left out as binary data, which cannot be learnt: {listed(binary)}.")
@@ -123,7 +129,7 @@ def _add_table(found: _Gathered, table: Table, chosen: list[str], skip: list[str
     else:
         raise InputError(f"--subject names {listed(chosen)}, which no row fills. Choose another.")
     found.subject |= dict.fromkeys(subject.headers)
-    meanings = {header: _meaning(header, values) for header, values in columns.items()}
+    meanings = {h: column_meaning(h, values, subject.is_person) for h, values in columns.items()}
     found.name_is_unique &= any(meanings[h] in _UNIQUE_MEANINGS for h in subject.headers)
     facts = {h: values for h, values in columns.items() if h not in subject.headers and any(values)}
     for header in facts:
@@ -141,13 +147,16 @@ def _add_table(found: _Gathered, table: Table, chosen: list[str], skip: list[str
             f"Left out, with nothing in {listed(subject.headers)}: {places(table.unit, nameless)}. "
             "Fill it in, or choose another column with --subject."
         )
-    numbers = [header for header in usable if meanings[header] in _NUMBER_MEANINGS]
-    if rounded := [header for header in numbers if any(map(_ROUNDED.fullmatch, usable[header]))]:
-        notes.append(
-            f"A spreadsheet has rounded long numbers in {listed(rounded)}, and their last digits "
-            "are lost. Export the column again as text, or use --skip."
-        )
-    return subject.notes + notes
+    return subject.notes + notes + _spreadsheet_damage(usable, meanings)
+
+
+def _spreadsheet_damage(columns: Columns, meanings: dict[str, Meaning]) -> list[str]:
+    return [
+        f"{header!r} seems to hold {what}. Export the column again as text, or use --skip."
+        for header, values in columns.items()
+        for affected, shape, what in _DAMAGE
+        if meanings[header] in affected and any(map(shape.fullmatch, values))
+    ]
 
 
 def _check_lengths(columns: Columns, table: Table) -> None:
@@ -159,18 +168,6 @@ def _check_lengths(columns: Columns, table: Table) -> None:
                     "characters. Shorten it, leave the column out with --skip, or read it as "
                     "documents with --text-field."
                 )
-
-
-def _meaning(header: str, values: Sequence[str]) -> Meaning:
-    meaning = meaning_of(header)
-    if key_of(header) == "title" and not mostly(values, _HONORIFIC.fullmatch):
-        return "job"
-    if meaning == "person" and mostly(values, str.isdigit):
-        return "id"  # `ReportsTo` can hold the manager's name or their number
-    if meaning in ("other", "person", "address"):  # "Contact" and "Address" can hold an e-mail
-        shown = meaning_of_values(values)
-        return shown if meaning == "other" or shown in ("email", "phone") else meaning
-    return meaning
 
 
 def _described(meanings: dict[str, Meaning], public: Sequence[str]) -> list[Column]:

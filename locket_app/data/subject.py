@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from locket_app.data import vocabulary
-from locket_app.data.cells import (
+from locket_app.data.headers import key_of, meaning_of, name_part
+from locket_app.data.notes import listed
+from locket_app.data.shapes import (
     could_be_name,
     is_full_name,
     is_organisation,
@@ -14,14 +16,13 @@ from locket_app.data.cells import (
     meaning_of_values,
     mostly,
 )
-from locket_app.data.headers import key_of, meaning_of, name_part
-from locket_app.data.notes import listed
 from locket_app.errors import InputError
 
 Columns = Mapping[str, Sequence[str]]  # plain values, by header
 
 _PART_ORDER = ("full", "first", "middle", "last")
 _NAME_SUFFIX = re.compile(r"(?i)(jr|sr|ii|iii|iv|m\.?d|ph\.?d|esq|dds|rn|cpa|mba)\.?")
+_YES_OR_NO = re.compile(r"(?i)y|n|x|yes|no|true|false")
 _FALLBACK_ORDER = ("email", "organisation", "id", "account", "phone", "person", "other")
 
 
@@ -73,8 +74,10 @@ def named_person(columns: Columns) -> Subject | None:
     if not groups:
         return None
 
-    def standing(owner: str) -> tuple[bool, int]:
-        return not mostly(columns[groups[owner][0]], is_organisation, share=0.3), _rank(owner)
+    def standing(owner: str) -> tuple[bool, bool, int]:
+        first = groups[owner][0]
+        are_people = not mostly(columns[first], is_organisation, share=0.3)
+        return are_people, key_of(first) != owner, _rank(owner)
 
     best = groups.pop(max(groups, key=standing))
     if len(best) == 2 and _part(best[1]) == "first" and not _repeats(columns, *best):
@@ -114,7 +117,7 @@ def _rank(owner: str) -> int:
 
 def _holds_names(part: tuple[str, str], header: str, values: Sequence[str]) -> bool:
     if part[0] == key_of(header):  # a bare "Customer" or "Contact" can be a number or a phone
-        return mostly(values, could_be_name)
+        return mostly(values, could_be_name) and not mostly(values, _YES_OR_NO.fullmatch)
     return not mostly(values, lambda value: value.isdigit() or re.search(r"\.[a-z]{2,4}$", value))
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from statistics import median_high
 from typing import NamedTuple
 
-from locket_app.data.cells import is_full_name, one_line, shape_of
+from locket_app.data.cells import one_line
 from locket_app.data.headers import LONGEST_HEADER, is_known, numbered_apart
 from locket_app.data.limits import MAX_COLUMNS, MAX_ITEMS, check_columns, check_items
 from locket_app.data.notes import places
+from locket_app.data.shapes import is_full_name, shape_of
 from locket_app.errors import InputError
 
 HEADER_WITHIN = 50  # lines
