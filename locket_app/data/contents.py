@@ -12,7 +12,7 @@ from locket_app.data.conversations import (
     transcript,
 )
 from locket_app.data.dataset import Choices, Document, Kind
-from locket_app.data.delimited import split_lines
+from locket_app.data.delimited import looks_like_table, split_lines
 from locket_app.data.files import SourceFile
 from locket_app.data.formats import Opened, open_file
 from locket_app.data.headers import find_column, meaning_of
@@ -21,8 +21,8 @@ from locket_app.data.json_items import Items, read_items
 from locket_app.data.json_table import json_table
 from locket_app.data.limits import MAX_CELL_CHARACTERS
 from locket_app.data.mail import read_mails
-from locket_app.data.shapes import meaning_of_values, mostly
-from locket_app.data.subject import named_person
+from locket_app.data.shapes import could_be_name, meaning_of_values, mostly
+from locket_app.data.subject import named_person, subject_names
 from locket_app.data.table import Table, find_table
 from locket_app.data.workbook import sheet_lines
 from locket_app.errors import InputError
@@ -79,7 +79,9 @@ def prose_documents(
     if opened.format == "text" and alone and (lines := documents.line_documents(opened.text)):
         return lines
     text = html_to_text(opened.text) if opened.format == "html" else opened.text
-    return [documents.text_document(text, file.name)], []
+    note = "The file was read as a document, but may be a table. --kind records corrects this."
+    is_table = alone and opened.format == "markdown" and looks_like_table(text)
+    return [documents.text_document(text, file.name)], [note] if is_table else []
 
 
 def chat_items(items: Items) -> Items | None:
@@ -114,7 +116,12 @@ def _is_about_people(table: Table, text_column: str | None) -> bool:
     }
     meanings = {*map(meaning_of, columns), *map(meaning_of_values, columns.values())}
     filled = {header: values for header, values in columns.items() if any(values)}
-    return bool(meanings & {"email", "phone", "date_of_birth"} or named_person(filled))
+    if meanings & {"email", "phone", "date_of_birth"}:
+        return True
+    # A document can have a name too, such as "Case 7", or a user's handle.
+    subject = named_person(filled)
+    names = subject_names(subject, filled) if subject else []
+    return mostly(names, lambda name: could_be_name(name) and (" " in name or not name.islower()))
 
 
 def _from_items(items: Items, choices: Choices) -> Content:

@@ -7,10 +7,10 @@ from decimal import Decimal
 from typing import Any
 
 from locket_app.data.conversations import is_conversation
-from locket_app.data.headers import is_known, key_of, meaning_of
+from locket_app.data.headers import is_known, key_of, meaning_of, name_part
 from locket_app.data.limits import MAX_COLUMNS, check_items
 from locket_app.data.shapes import is_full_name, mostly
-from locket_app.data.vocabulary import TEXT_FIELDS
+from locket_app.data.vocabulary import SUBJECT_ROLES, TEXT_FIELDS
 from locket_app.data.workbook import choose_sheet, other_sheets_note
 from locket_app.errors import InputError
 
@@ -120,7 +120,8 @@ def _holds_rows(value: Any) -> bool:
 
 def _is_of_people(rows: list[Any]) -> bool:
     first = next(iter(rows), None)
-    return isinstance(first, dict) and "person" in map(meaning_of, list(first)[:MAX_COLUMNS])
+    parts = map(name_part, list(first)[:MAX_COLUMNS]) if isinstance(first, dict) else ()
+    return any(part and (not part[0] or part[0] in SUBJECT_ROLES) for part in parts)
 
 
 def _by_column(value: dict[str, Any]) -> list[Any]:

@@ -227,11 +227,14 @@ def test_nested_json_is_flattened():
     ("keyed", "values"),
     [
         ({"Ann Lee": {"city": "Oslo"}, "Bo Li": {"city": "Rome"}}, {"city": "Oslo"}),
+        ({"Ann Lee": {"contact": {"tel": 1}}, "Bo Li": {"contact": {}}}, {"contact.tel": "1"}),
         ({"c7": {"name": "Ann Lee"}, "c9": {"name": "Bo Li"}}, {"id": "c7"}),
     ],
 )
 def test_the_keys_of_a_json_object_are_a_column(keyed, values):
-    first, _ = read(json.dumps(keyed), "a.json").records
+    dataset = read(json.dumps(keyed), "a.json")
+    first, _ = dataset.records
+    assert dataset.subject == ["name"]
     assert (first.name, first.values) == ("Ann Lee", values)
 
 

@@ -100,7 +100,14 @@ def test_a_text_beside_a_name_is_a_record_unless_the_user_says_otherwise():
     assert read("a.csv", table).kind == "records"
     assert "--text-field" in read("a.csv", table).notes[0]
     assert texts(read("a.csv", table, text_field="Text")) == ["Called about a refund"]
-    assert read("a.csv", table.replace("Ann Lee", "call.txt")).kind == "documents"
+    for name in ("call.txt", "Case 7", "alee"):
+        assert read("a.csv", table.replace("Ann Lee", name)).kind == "documents"
+
+
+def test_a_markdown_table_can_be_read_as_records():
+    table = "| name | city |\n|---|---|\n| Ann Lee | Oslo |\n"
+    assert "--kind records" in read("a.md", table).notes[0]
+    assert read("a.md", table, kind="records").records[0].values == {"city": "Oslo"}
 
 
 def test_a_cell_can_hold_a_long_document():
