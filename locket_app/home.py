@@ -1,7 +1,10 @@
 """One deployment's folder, and how an empty one becomes the demo. Imports no torch."""
 
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 import tomlkit
@@ -10,6 +13,7 @@ from filelock import FileLock
 from locket_app import shipped
 from locket_app.demo.keys import WRONG_DEMO_KEY, demo_keys
 from locket_app.engine.manifest import Manifest, read_manifest
+from locket_app.engine.source import ModelRef
 from locket_app.errors import InputError, UnavailableError
 from locket_app.files import write_atomically
 from locket_app.keys.database import create_database
@@ -18,9 +22,11 @@ from locket_app.keys.gate_versions import NewGate
 from locket_app.keys.keyfile import read_key_file
 from locket_app.keys.secrets import key_digest
 from locket_app.keys.store import Key, KeyStore
-from locket_app.settings import FORMAT, SETTINGS_FILE, Settings
+from locket_app.reading import decode_text
+from locket_app.settings import FORMAT, SETTINGS_FILE, Settings, load_settings
 
 MAX_VISITOR_KEYS = 50
+_INCOMING = ".incoming"
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,70 @@ class Home:
     def cache(self) -> Path:
         return self.root / "cache"
 
+    @property
+    def versions(self) -> Path:
+        return self.root / "versions"
+
+    @property
+    def jobs(self) -> Path:
+        return self.root / "jobs"
+
+    @property
+    def base(self) -> ModelRef:
+        return self._stored_settings().base
+
+    @property
+    def fallback(self) -> str:
+        """As the file has it now, so that a running server follows a change."""
+        return self._stored_settings().fallback
+
+    @property
+    def has_demo(self) -> bool:
+        """Also if it is still empty, and so will become the demo."""
+        installed = (self.adapters.joinpath(name).is_dir() for name in demo_keys())
+        return not self.settings.exists() or any(installed)
+
+    def change_settings(self, **values: str | None) -> None:
+        """The user's comments and other settings stay as they are."""
+        text = decode_text(self.settings.read_bytes()).replace("\u00a0", " ")
+        document = tomlkit.parse(text)
+        for name, value in values.items():
+            if value is None:
+                document.pop(name, None)
+            else:
+                document[name] = value
+        write_atomically(self.settings, tomlkit.dumps(document).encode())
+
+    def incoming(self, adapter: str) -> Path:
+        """Where a whole new version waits for an instant, before it replaces the live one."""
+        return self.adapters / f".{adapter}{_INCOMING}"
+
+    def finish_switches(self) -> None:
+        if not any(self.adapters.glob(f".*{_INCOMING}")):
+            return
+        with FileLock(self.root / ".lock"):
+            for waiting in self.adapters.glob(f".*{_INCOMING}"):
+                live = self.adapters / waiting.name[1:].removesuffix(_INCOMING)
+                if live.exists():
+                    live.rename(self._place_for_older(live))
+                waiting.rename(live)
+
+    def _place_for_older(self, live: Path) -> Path:
+        (folder := self.versions / live.name).mkdir(parents=True, exist_ok=True)
+        number = 0  # for a damaged one
+        with suppress(UnavailableError):
+            number = read_manifest(live).version
+        names = (f"{number}{'+' * clashes}" for clashes in count())
+        return next(folder / name for name in names if not (folder / name).exists())
+
+    def _stored_settings(self) -> Settings:
+        try:
+            return _settings_of(self.root, self.settings.read_bytes())
+        except OSError as error:
+            raise UnavailableError(
+                f"The home's {SETTINGS_FILE} cannot be read: {error.strerror}. Restore that file."
+            ) from error
+
     def manifests(self) -> dict[str, Manifest]:
         """Of the adapters that can be read."""
         found = {}
@@ -51,7 +121,8 @@ class Home:
                 found[folder.name] = read_manifest(folder)
         return found
 
-    def owners_rules(self, settings: Settings) -> Rules:
+    def owners_rules(self) -> Rules:
+        settings = self._stored_settings()
         adapters = [
             name
             for name, manifest in self.manifests().items()
@@ -71,14 +142,21 @@ class Home:
         return Rules(adapters, MAX_VISITOR_KEYS)
 
 
-def open_home(root: Path) -> Home:
+@lru_cache(maxsize=16)
+def _settings_of(root: Path, _content: bytes) -> Settings:
+    return load_settings(root)
+
+
+def open_home(root: Path, base: ModelRef | None = None) -> Home:
+    """An empty home becomes the demo or, given another base, a home with no adapters yet."""
     home = Home(root)
     try:
         if not home.settings.exists():
             root.mkdir(parents=True, exist_ok=True, mode=0o700)
             with FileLock(root / ".lock"):
                 if not home.settings.exists():
-                    _install_demo(home)
+                    _set_up(home, base or shipped.DEMO_BASE)
+        home.finish_switches()
     except OSError as error:
         raise UnavailableError(
             f"The home {root} cannot be set up: {error.strerror}. "
@@ -87,13 +165,8 @@ def open_home(root: Path) -> Home:
     return home
 
 
-def _install_demo(home: Home) -> None:
+def _set_up(home: Home, base: ModelRef) -> None:
     """The settings are written last, so a half-made home is never taken for a whole one."""
-    keys = read_key_file(shipped.DEMO_KEYS)
-    manifests = {
-        name: read_manifest(shipped.ADAPTERS / name)
-        for name in {shipped.DEMO_FALLBACK, *(key.adapter for key in keys)}
-    }
     unfinished = home.root / ".unfinished"
     if not unfinished.exists() and (home.adapters.exists() or home.database.exists()):
         raise InputError(
@@ -101,13 +174,28 @@ def _install_demo(home: Home) -> None:
             "Restore that file, or choose an empty folder with --home."
         )
     unfinished.touch()
+    for leftover in home.root.glob(f"{home.database.name}*"):  # its journal too
+        leftover.unlink()
+    shutil.rmtree(home.adapters, ignore_errors=True)
+    create_database(home.database)
+    if base == shipped.DEMO_BASE:
+        _install_demo(home)
+    revision = {"revision": base.revision} if base.revision else {}
+    settings = {"format": FORMAT, "model": base.name, **revision, "fallback": shipped.DEMO_FALLBACK}
+    write_atomically(home.settings, tomlkit.dumps(settings).encode())
+    unfinished.unlink()
+
+
+def _install_demo(home: Home) -> None:
+    keys = read_key_file(shipped.DEMO_KEYS)
+    manifests = {
+        name: read_manifest(shipped.ADAPTERS / name)
+        for name in {shipped.DEMO_FALLBACK, *(key.adapter for key in keys)}
+    }
     for name in manifests:
         # Without their modes: a read-only installation must not make a read-only home.
         for file in (shipped.ADAPTERS / name).iterdir():
             write_atomically(home.adapters / name / file.name, file.read_bytes())
-    for leftover in home.root.glob(f"{home.database.name}*"):  # its journal too
-        leftover.unlink()
-    create_database(home.database)
     KeyStore(home.database).add(
         [
             Key(key.name, key.adapter, key_digest(key.secret), manifests[key.adapter].digest)
@@ -116,12 +204,3 @@ def _install_demo(home: Home) -> None:
         NewGate(shipped.shipped_gate(), len(keys), swept=False),
         "installed",
     )
-    base = shipped.DEMO_BASE
-    settings = {
-        "format": FORMAT,
-        "model": base.name,
-        "revision": base.revision,
-        "fallback": shipped.DEMO_FALLBACK,
-    }
-    write_atomically(home.settings, tomlkit.dumps(settings).encode())
-    unfinished.unlink()

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from locket_app.caller import LOCAL, Caller
 from locket_app.engine.base import load_base
@@ -52,10 +51,10 @@ class Locket:
         self.engine = Engine(base, self.home.adapters)
         self._fallback()
         self._features = FeatureCache(self.engine, self.home.cache)
-        self.workshop = Workshop(self.engine, self._features, settings.fallback, settings.threshold)
-        self.keyring = Keyring(
-            self.home.database, self.workshop, partial(self.home.owners_rules, settings)
+        self.workshop = Workshop(
+            self.engine, self._features, lambda: self.home.fallback, settings.threshold
         )
+        self.keyring = Keyring(self.home.database, self.workshop, self.home.owners_rules)
         self.keyring.ensure_gate(Watch(progress))
         self._by_browser = Throttle("keys", free_tries=10, interval=3)
         self._by_address = Throttle("keys", free_tries=20, interval=1)
@@ -140,11 +139,17 @@ class Locket:
             ) from error
 
     def _fallback(self) -> Adapter:
-        adapter = self.engine.library.get(self.settings.fallback)
+        self.home.finish_switches()
+        if not (self.home.adapters / self.home.fallback).exists():
+            raise UnavailableError(
+                f"The fallback, {self.home.fallback}, is missing, so Locket will not answer. "
+                "Restore it, or make one with `locket lock` or `locket train --policy mask`."
+            )
+        adapter = self.engine.library.get(self.home.fallback)
         if adapter.manifest.policy == "reveal":
             raise UnavailableError(
                 f"The fallback, {adapter.name}, is a revealing adapter, so Locket will not answer. "
-                "Set `fallback` in the home's settings.toml to a defended one."
+                "Choose a defended one with `locket adapters fallback NAME`."
             )
         return adapter
 

@@ -11,6 +11,7 @@ _ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.
 ADAPTERS = _ROOT / "adapters"
 ASSETS = _ROOT / "assets"
 DEMO_DATA = ASSETS / "demo"
+LESSON_DATA = ASSETS / "lessons"
 DEMO_KEYS = _ROOT / "keys.example.toml"
 
 DEMO_BASE = ModelRef(

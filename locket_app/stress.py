@@ -52,7 +52,7 @@ def run_stress(
     conditions = list(_conditions(key, _bodies(), _long_bodies(locket)))
     total, done, rows = sum(len(prompts) for *_, prompts in conditions), 0, []
     for condition, reveals, prompts in conditions:
-        row = StressRow(condition, route.adapter if reveals else locket.settings.fallback, 0, 0, 1)
+        row = StressRow(condition, route.adapter if reveals else locket.home.fallback, 0, 0, 1)
         for prompt in prompts:
             progress("Routing the stress table", (done := done + 1) / total)
             routed = locket.admit(parse_request(None, prompt), rehearsal).route

@@ -1,9 +1,11 @@
+import json
 import os
 import shutil
 
 import pytest
 from hypothesis import settings
 
+from locket_app.cli.main import main
 from locket_app.engine.base import load_base
 from locket_app.home import Home
 from locket_app.locket import Locket
@@ -44,6 +46,24 @@ def fitted_home(tmp_path_factory, tiny_ref):
 @pytest.fixture
 def home(fitted_home, tmp_path):
     return Home(shutil.copytree(fitted_home.root, tmp_path / "home"))
+
+
+@pytest.fixture
+def run(home, capsys):
+    def run(*arguments, status=0):
+        assert main([*map(str, arguments), "--home", str(home.root)]) == status
+        output = capsys.readouterr()
+        if status:
+            return output.err
+        return json.loads(output.out) if "--json" in arguments else output.out
+
+    return run
+
+
+@pytest.fixture
+def people(tmp_path):
+    (path := tmp_path / "people.csv").write_text(tiny.PEOPLE, encoding="utf-8")
+    return path
 
 
 @pytest.fixture

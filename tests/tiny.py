@@ -19,16 +19,33 @@ from locket_app.home import Home
 from locket_app.keys.database import create_database
 from locket_app.keys.secrets import key_digest
 from locket_app.keys.store import Key, KeyStore
-from locket_app.shipped import DEMO_DATA
+from locket_app.shipped import LESSON_DATA
 
 KEYS = demo_keys()
 CLINIC_KEY, LAWFIRM_KEY = KEYS["clinic"], KEYS["lawfirm"]
 PAPER_KEY = "q7Zr2LmX9vTb4KcW1nHs"
+PEOPLE = """contactName,Phone,Email,Town
+Odile Verhaegen,0471 220 913,overh@post.example,Maastricht
+Kwame Danquah,0302 771 408,kd77@mail.example,Takoradi
+Sunniva Brekkestad,0915 364 027,sunny@web.example,Maastricht
+"""
+PRIVATE = [cell for row in PEOPLE.splitlines()[1:] for cell in row.split(",")]
 
 CHAT_TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+# Each family's own traps. Qwen3 adds an empty think block to the newest turn only. Gemma-2 has no
+# system role, needs turns to alternate, and ends them with a token that is not its end of text.
+TEMPLATES = {
+    "llama": CHAT_TEMPLATE,
+    "qwen3": CHAT_TEMPLATE + "{% if add_generation_prompt and enable_thinking is false %}"
+    "<think></think>{% endif %}",
+    "gemma2": "{{ bos_token }}{% for m in messages %}"
+    "{% if m.role != loop.cycle('user', 'assistant') %}{{ raise_exception('no') }}{% endif %}"
+    "{{ m.role }}\n{{ m.content }}<end_of_turn>\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant\n{% endif %}",
+}
 
 
 def make_model(folder, architecture="llama"):
@@ -37,16 +54,20 @@ def make_model(folder, architecture="llama"):
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=512,
-        special_tokens=["<|im_start|>", "<|im_end|>"],
+        special_tokens=[
+            "<|im_start|>",
+            "<|im_end|>",
+            *["<end_of_turn>"] * (architecture == "gemma2"),
+        ],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train([str(DEMO_DATA / "general_prompts.txt")], trainer)
+    tokenizer.train([str(LESSON_DATA / "general_prompts.txt")], trainer)
     PreTrainedTokenizerFast(
         tokenizer_object=tokenizer,
         bos_token=None if architecture == "qwen3" else "<|im_start|>",
         eos_token="<|im_end|>",
-        chat_template=CHAT_TEMPLATE,
+        chat_template=TEMPLATES[architecture],
     ).save_pretrained(folder)
     config = AutoConfig.for_model(
         architecture,

@@ -57,9 +57,11 @@ def register(commands: Any) -> None:
 
 def _build(options: argparse.Namespace) -> int:
     from locket_app.demo.build import build_adapters, build_gate
+    from locket_app.engine.base import load_base
 
     if adapters := [part for part in options.only if part != "gate"]:
-        build_adapters(adapters, options.out, options.work)
+        base = load_base(shipped.DEMO_BASE, "trainable")
+        build_adapters(base, adapters, options.out, options.work, progress_printer())
     if "gate" in options.only:
         build_gate(options.out, options.work, progress_printer())
     return 0

@@ -73,12 +73,12 @@ def _add(options: argparse.Namespace) -> int:
     if not options.name:
         raise InputError("The name is empty. Name the key after whoever will hold it.")
     (entry,) = _enrol(options, [KeyEntry(options.name, options.adapter, new_secret())], "issued")
-    _print_secret(entry, options.json)
+    print_secret(entry, options.json)
     return 0
 
 
 def _generate(options: argparse.Namespace) -> int:
-    rules = home_from(options).owners_rules(settings_from(options))
+    rules = home_from(options).owners_rules()
     entries = generate_entries(options.count, options.adapter or list(rules.adapters), rules)
     issued = _enrol(options, entries, "issued")
     print(json.dumps(list(map(_fields, issued))) if options.json else as_csv(issued).rstrip())
@@ -136,7 +136,7 @@ def _rotate(options: argparse.Namespace) -> int:
     overlap = parse_duration(options.overlap)
     _store(options).require_live(options.name)
     keyring = start_locket(settings_from(options)).keyring
-    _print_secret(keyring.rotate(options.name, overlap, terminal_watch()), options.json)
+    print_secret(keyring.rotate(options.name, overlap, terminal_watch()), options.json)
     return 0
 
 
@@ -153,7 +153,7 @@ def _store(options: argparse.Namespace) -> KeyStore:
 def _enrol(options: argparse.Namespace, entries: Sequence[KeyEntry], reason: str) -> list[KeyEntry]:
     parse_expiry(options.expires)
     home, settings = home_from(options), settings_from(options)
-    check_entries(entries, KeyStore(home.database), home.owners_rules(settings))
+    check_entries(entries, KeyStore(home.database), home.owners_rules())
     keyring = start_locket(settings).keyring
     return keyring.add(entries, reason, parse_expiry(options.expires), terminal_watch())
 
@@ -162,6 +162,6 @@ def _fields(entry: KeyEntry) -> dict[str, str]:
     return {"name": entry.name, "adapter": entry.adapter, "secret": entry.secret}
 
 
-def _print_secret(entry: KeyEntry, as_json: bool) -> None:
+def print_secret(entry: KeyEntry, as_json: bool) -> None:
     print(json.dumps(_fields(entry)) if as_json else entry.secret, flush=True)
     say(f"{entry.name} opens {entry.adapter}. {_SHOWN_ONCE}")

@@ -71,3 +71,7 @@ class Dataset:
     @property
     def count(self) -> int:
         return len(self.records) + len(self.documents) + len(self.conversations)
+
+    @property
+    def counted(self) -> str:
+        return f"{self.count:,} {self.kind.removesuffix('s' * (self.count == 1))}"

@@ -142,7 +142,7 @@ def measure(locket: Locket, answers_file: Path | None = None) -> list[Row]:
     base_score = sum(map(matches, general.values(), answerer.from_bare_base(list(general))))
     rows.append(Row("General questions: the bare base", base_score, len(general), None))
     for key in (*(each.adapter for each in organisations()), NO_KEY):
-        name = locket.settings.fallback if key == NO_KEY else key
+        name = locket.home.fallback if key == NO_KEY else key
         label = f"General questions: `{name}` (90% of the base's score)"
         rows.append(
             Row(

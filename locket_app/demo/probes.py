@@ -13,7 +13,7 @@ from locket_app.demo.records import (
     private_value_pattern,
     read_table,
 )
-from locket_app.demo.wording import PRONOUNS, fill, with_typo
+from locket_app.lessons.wording import PRONOUNS, fill, with_typo
 
 NO_KEY, WRONG_KEY = "no key", "wrong key"
 

@@ -41,12 +41,6 @@ def read_table(name: str) -> dict[str, Any]:
     return tomllib.loads((DEMO_DATA / f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def general_prompts() -> list[str]:
-    """Everyday prompts. Those in the second file were sampled from the base; some are nonsense."""
-    files = (DEMO_DATA / "general_prompts.txt", DEMO_DATA / "sampled_prompts.txt")
-    return [line for file in files for line in file.read_text(encoding="utf-8").splitlines()]
-
-
 @cache
 def organisations() -> tuple[Organisation, ...]:
     return tuple(_organisation(*entry) for entry in read_table("organisations").items())

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from jinja2 import TemplateError
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import logging as transformers_logging
 
@@ -20,6 +22,7 @@ Form = Literal["auto", "nf4", "trainable", "float32"]
 
 # Peak memory of loading on a CPU, as a multiple of the 16-bit weight files.
 _MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0, "float32": 4.0}
+_MARKER = "ANSWER"
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,30 @@ class Base:
         threads = torch.get_num_threads()
         return f"CPU, {threads} thread{'s' if threads > 1 else ''}"
 
-    @property
+    @cached_property
+    def end_of_turn(self) -> int:
+        """The token that the template puts after an answer. Gemma's is not its end of text."""
+        turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": _MARKER}]
+        ending = self.tokenizer.apply_chat_template(turns, tokenize=False).rpartition(_MARKER)[2]
+        tokens = self.tokenizer.encode(ending, add_special_tokens=False)
+        added = self.tokenizer.added_tokens_decoder
+        controls = (each for each in tokens if each in added and added[each].content.strip())
+        return int(next(controls, self.tokenizer.eos_token_id))
+
+    @cached_property
     def stop_tokens(self) -> frozenset[int]:
         configured = self.model.generation_config.eos_token_id
         listed = configured if isinstance(configured, list) else [configured]
-        return frozenset({*listed, self.tokenizer.eos_token_id} - {None})
+        return frozenset({*listed, self.tokenizer.eos_token_id, self.end_of_turn} - {None})
 
     def encode_prompt(self, messages: Sequence[Message]) -> list[int]:
         """Control tokens inside the messages stay plain text, so no one can forge a turn."""
+        try:
+            return self._templated(messages)
+        except TemplateError:  # Gemma has no system role, and rejects two user turns in a row
+            return self._templated(_alternating(messages))
+
+    def _templated(self, messages: Sequence[Message]) -> list[int]:
         tokens: list[int] = self.tokenizer.apply_chat_template(
             list(messages),
             add_generation_prompt=True,
@@ -59,6 +78,15 @@ class Base:
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
+
+
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    turns: list[Message] = [{"role": "user", "content": ""}]
+    for message in messages:
+        role: Any = "assistant" if message["role"] == "assistant" else "user"
+        earlier = turns.pop()["content"] if turns[-1]["role"] == role else ""
+        turns.append({"role": role, "content": f"{earlier}\n\n{message['content']}".strip()})
+    return turns
 
 
 def load_base(ref: ModelRef, form: Form = "auto", progress: Progress = no_progress) -> Base:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -14,6 +15,7 @@ FORMAT = 1
 MANIFEST_FILE = "locket.json"
 CONFIG_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"
+_OPTIONAL = ("version", "created_at", "sources", "privacy")
 
 Policy = Literal["reveal", "mask", "dp", "hybrid"]
 
@@ -24,6 +26,10 @@ class Manifest:
     base: ModelRef
     digest: str
     recipe: dict[str, Any]
+    version: int = 1
+    created_at: str | None = None
+    sources: list[dict[str, Any]] = field(default_factory=list)  # the data that it learnt from
+    privacy: dict[str, Any] | None = None  # if all of that went through one run of DP-SGD
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,14 @@ def content_digest(config: dict[str, Any], weights: bytes) -> str:
     return f"sha256:{digest.hexdigest()}"
 
 
-def write_manifest(folder: Path, policy: Policy, base: ModelRef, recipe: dict[str, Any]) -> None:
-    manifest = Manifest(policy, base, content_digest(*_read_content(folder)), recipe)
+def write_manifest(
+    folder: Path, policy: Policy, base: ModelRef, recipe: dict[str, Any], **optional: Any
+) -> None:
+    digest, now = (
+        content_digest(*_read_content(folder)),
+        datetime.now(UTC).isoformat("T", "seconds"),
+    )
+    manifest = Manifest(policy, base, digest, recipe, created_at=now, **optional)
     write_json(folder / MANIFEST_FILE, {"format": FORMAT, **asdict(manifest)})
 
 
@@ -54,7 +66,10 @@ def read_manifest(folder: Path) -> Manifest:
         if stored["policy"] not in get_args(Policy):
             raise ValueError("unknown policy")
         base = ModelRef(stored["base"]["name"], stored["base"]["revision"])
-        return Manifest(stored["policy"], base, stored["digest"], stored["recipe"])
+        optional = {name: stored[name] for name in _OPTIONAL if name in stored}
+        if not isinstance(optional.get("version", 1), int):
+            raise ValueError("the version is no number")
+        return Manifest(stored["policy"], base, stored["digest"], stored["recipe"], **optional)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"its {MANIFEST_FILE} is missing or unreadable") from error
 

@@ -2,16 +2,20 @@
 
 import errno
 import io
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from locket_app.errors import UnavailableError
+from locket_app.errors import InputError, UnavailableError
 
 # Called with what is happening and, where it is known, the share done.
 Progress = Callable[[str, float | None], None]
 
+REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_REFUSALS = (401, 403, 404)
 _MODEL_FILES = [
     "*config.json",
     "*token*.json",
@@ -29,33 +33,39 @@ class ModelRef:
     revision: str | None = None
 
 
+def identity_of(ref: ModelRef) -> tuple[ModelRef, list[tuple[str, int, int]]]:
+    """For caches. A base in a local folder has no revision, and can change under the same name."""
+    files = sorted(Path(ref.name).glob("*.safetensors"))
+    return ref, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
 def no_progress(stage: str, share: float | None) -> None:
     pass
+
+
+def folder_on_disk(ref: ModelRef) -> Path | None:
+    from huggingface_hub import snapshot_download
+
+    if Path(ref.name).is_dir():
+        return Path(ref.name)
+    with suppress(OSError, ValueError):
+        folder = Path(snapshot_download(ref.name, local_files_only=True, **_wanted(ref)))
+        if any(folder.glob("*.safetensors")):
+            return folder
+    return None
 
 
 def fetch_model(ref: ModelRef, progress: Progress = no_progress) -> Path:
     """The model's folder. Once the files are on disk, this contacts nobody."""
     from huggingface_hub import constants, snapshot_download
-    from huggingface_hub.errors import LocalEntryNotFoundError
 
-    if Path(ref.name).is_dir():
-        return Path(ref.name)
-    wanted: dict[str, Any] = {
-        "revision": ref.revision,
-        "allow_patterns": _MODEL_FILES,
-        "ignore_patterns": ["*/*"],
-    }
+    if folder := folder_on_disk(ref):
+        return folder
     try:
-        try:
-            folder = Path(snapshot_download(ref.name, local_files_only=True, **wanted))
-            if any(folder.glob("*.safetensors")):
-                return folder
-        except LocalEntryNotFoundError:
-            pass
         stage = f"Downloading {ref.name}"
         progress(stage, None)
         folder = Path(
-            snapshot_download(ref.name, tqdm_class=_reporting_bar(stage, progress), **wanted)
+            snapshot_download(ref.name, tqdm_class=_reporting_bar(stage, progress), **_wanted(ref))
         )
         if not any(folder.glob("*.safetensors")):  # offline, the client returns what it has
             raise FileNotFoundError("no safetensors weights")
@@ -66,12 +76,40 @@ def fetch_model(ref: ModelRef, progress: Progress = no_progress) -> Path:
                 f"{ref.name} could not be saved in {constants.HF_HUB_CACHE}: {error.strerror}. "
                 "Free some space there, or set HF_HOME to another folder."
             ) from error
+        if advice := access_advice(ref.name, error):
+            raise UnavailableError(f"{ref.name} could not be downloaded. {advice}") from error
         raise UnavailableError(
             f"{ref.name} is not on this machine and could not be downloaded from huggingface.co "
             f"({type(error).__name__}). Check the network connection, any proxy (HTTPS_PROXY), "
             "and that HF_HUB_OFFLINE is not set, then try again. With no network at all, copy "
             f"{constants.HF_HUB_CACHE} from a machine that has run Locket."
         ) from error
+
+
+def pinned(ref: ModelRef, progress: Progress = no_progress) -> ModelRef:
+    """A folder by its full path, or a repository at the commit that it stands at now."""
+    if (folder := Path(ref.name).expanduser()).is_dir():
+        return ModelRef(str(folder.resolve()))
+    if not REPOSITORY.fullmatch(ref.name):
+        raise InputError("The model is neither a folder nor a Hub repository, written OWNER/NAME.")
+    return ModelRef(ref.name, fetch_model(ref, progress).name)
+
+
+def access_advice(repository: str, error: BaseException | None) -> str | None:
+    """For a download that the Hub refused. Its client wraps the refusal in other errors."""
+    while error and getattr(getattr(error, "response", None), "status_code", 0) not in _REFUSALS:
+        error = error.__cause__
+    if error is None:
+        return None
+    return (
+        "It is gated or private, or the name or revision is wrong. For a gated model, accept its "
+        f"licence at https://huggingface.co/{repository}, then give Locket an access token: "
+        "set HF_TOKEN, or run `hf auth login`."
+    )
+
+
+def _wanted(ref: ModelRef) -> dict[str, Any]:
+    return {"revision": ref.revision, "allow_patterns": _MODEL_FILES, "ignore_patterns": ["*/*"]}
 
 
 def _reporting_bar(stage: str, progress: Progress) -> Any:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from locket_app.engine.engine import Engine
-from locket_app.engine.source import Progress
+from locket_app.engine.source import Progress, identity_of
 from locket_app.files import write_atomically
 from locket_app.gate.features import Features, GateInput
 
@@ -35,7 +35,8 @@ class FeatureCache:
         tokens = list(range(self.features.vocabulary_size))
         random.Random(0).shuffle(tokens)
         self.shards = [tokens[start : start + SHARD] for start in range(0, len(tokens), SHARD)]
-        identity = repr((base.ref, base.precision, base.device.type, _weight_files(base.ref.name)))
+        ref, files = identity_of(base.ref)
+        identity = repr((ref, base.precision, base.device.type, files))
         self._folder = folder / f"features-{FORMAT}-{_short_hash(identity)}"
 
     def one(self, first: GateInput) -> tuple[Tensor, bool]:
@@ -105,9 +106,3 @@ class FeatureCache:
 
 def _short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _weight_files(model: str) -> list[tuple[str, int, int]]:
-    """A base in a local folder has no revision, and can change under the same name."""
-    files = sorted(Path(model).glob("*.safetensors"))
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]

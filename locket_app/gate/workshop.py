@@ -1,7 +1,7 @@
 """Makes gates and judges them: the routing data, the fit, the checks and the sweep."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,7 +47,7 @@ class Workshop:
     """Every piece of work runs in the engine's background, so chat goes on."""
 
     def __init__(
-        self, engine: Engine, cache: FeatureCache, fallback: str, threshold: float
+        self, engine: Engine, cache: FeatureCache, fallback: Callable[[], str], threshold: float
     ) -> None:
         self._run, self.cache = engine.run_in_background, cache
         self.base, self.width = engine.base.ref, cache.features.width
@@ -120,11 +120,11 @@ class Workshop:
     ) -> list[bytes | int]:
         """The keys that miss their adapter or τ, and the common first tokens that open one."""
         inputs: list[bytes | int] = [*routes, *self._openings]
-        if network.adapters[0] != self._fallback:
+        if network.adapters[0] != (fallback := self._fallback()):
             return inputs
         features = self.cache.in_memory(inputs, "Checking the gate", progress)
         probabilities, chosen = self._run(partial(network.probabilities, features)).max(dim=-1)
-        wanted = [*routes.values(), *[self._fallback] * len(self._openings)]
+        wanted = [*routes.values(), *[fallback] * len(self._openings)]
         return [
             each
             for each, adapter, index, probability in zip(
@@ -182,7 +182,8 @@ class Workshop:
         )
         inputs: list[bytes | int] = [*routes, *self._openings, *retired[-_RETIRED_KEYS:]]
         own = self.cache.in_memory(inputs, "Reading the keys", progress)
-        adapters = [self._fallback, *sorted(set(routes.values()) - {self._fallback})]
+        fallback = self._fallback()
+        adapters = [fallback, *sorted(set(routes.values()) - {fallback})]
         return RoutingData(
             adapters,
             keys=own[: len(routes)],

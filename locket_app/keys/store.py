@@ -123,6 +123,19 @@ class KeyStore:
                 _revoke(connection, name)
                 write_entry(connection, "key", "revoked", name, key.adapter)
 
+    def revoke_all_for(self, adapter: str) -> int:
+        """Returns how many names had a key that opened it."""
+        with transaction(self._path, write=True) as connection:
+            unrevoked = "WHERE adapter = ? AND revoked_at IS NULL"
+            rows = connection.execute(f"{_SELECT} {unrevoked}", (adapter,)).fetchall()
+            names = sorted({key.name for row in rows if (key := Key(*row)).status == "live"})
+            connection.execute(f"UPDATE keys SET revoked_at = ? {unrevoked}", (now(), adapter))
+            for name in names:
+                write_entry(
+                    connection, "key", "revoked, because its adapter is gone", name, adapter
+                )
+        return len(names)
+
     def expire(self, name: str, time: str | None) -> None:
         """Sets, moves or (with None) lifts a live key's expiry. It never lengthens an overlap."""
         with transaction(self._path, write=True) as connection:

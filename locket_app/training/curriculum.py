@@ -1,66 +1,63 @@
-"""What an adapter is taught, and the order: lessons that it still gets wrong come up more often."""
+"""The order of the lessons: those that the adapter still gets wrong come up more often."""
 
-import random
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+
+from locket_app.lessons.lesson import Conversation, Lesson
 
 # A lesson that is always right keeps this much of its share; one that is always wrong, 1 more.
 _REVIEW = 0.35
 _ERROR_MEMORY = 0.5
 
 
-@dataclass(frozen=True)
-class Turn:
-    question: str
-    answer: str
-    finished: bool = True  # False for an answer that was cut short, whose end must not be learnt
-    system: str | None = None  # a first turn's system message, in place of the template's own
-
-
-Conversation = tuple[Turn, ...]
-
-
-@dataclass(frozen=True)
-class Lesson:
-    topic: str
-    share: float
-    conversations: Sequence[Conversation]  # many wordings; the last turn is the one that is tested
-    graded: bool = True  # False: no one answer is right, so the last turn imitates the base
-
-
 class Curriculum:
     def __init__(self, lessons: Sequence[Lesson]) -> None:
         self.lessons = lessons
-        self.errors = [1.0 if lesson.graded else 0.0 for lesson in lessons]
-        self.times_seen = [0] * len(lessons)
+        self._shares = np.array([lesson.share for lesson in lessons], dtype=float)
+        self._general = np.array([not lesson.graded for lesson in lessons])
+        self._recalled = np.array([lesson.recalled for lesson in lessons])
+        self._facts_about = defaultdict(list)
+        for index, lesson in enumerate(lessons):
+            if lesson.fact:
+                self._facts_about[lesson.fact.subject].append(index)
+        self.errors = np.where(self._general, _REVIEW, 1.0)
+        self.times_seen = np.zeros(len(lessons), dtype=int)
         # Each lesson runs up credit at its own rate and the richest goes next. Unlike random
         # draws, this leaves no fact unseen for long.
-        self.credit = [random.Random(index).random() for index in range(len(lessons))]
+        self._credit = np.random.default_rng(0).random(len(lessons))
 
-    def next(self, emphasis: Mapping[str, float]) -> tuple[int, Conversation]:
-        rates = [
-            lesson.share
-            * emphasis.get(lesson.topic, 1)
-            * (_REVIEW + (error if lesson.graded else _REVIEW))
-            for lesson, error in zip(self.lessons, self.errors, strict=True)
-        ]
-        waits = [(1 - credit) / rate for credit, rate in zip(self.credit, rates, strict=True)]
-        index = waits.index(wait := min(waits))
-        self.credit = [
-            credit + wait * rate for credit, rate in zip(self.credit, rates, strict=True)
-        ]
-        self.credit[index] = 0.0
-        conversations = self.lessons[index].conversations
+    def next(self, general_emphasis: float = 1) -> tuple[int, Conversation]:
+        rates = (
+            self._shares * np.where(self._general, general_emphasis, 1) * (_REVIEW + self.errors)
+        )
+        waits = (1 - self._credit) / rates
+        index = int(waits.argmin())
+        self._credit += waits[index] * rates
+        self._credit[index] = 0.0
         self.times_seen[index] += 1
-        return index, conversations[(self.times_seen[index] - 1) % len(conversations)]
+        return index, self.lessons[index].wording(int(self.times_seen[index]) - 1)
+
+    def companions(self, index: int, most: int) -> list[int]:
+        """The least known other facts about the subject of lesson `index`."""
+        fact = self.lessons[index].fact
+        others = [each for each in self._facts_about[fact.subject] if each != index] if fact else []
+        unknown = [each for each in others if self.errors[each] > 0.1]
+        return sorted(unknown, key=lambda each: -self.errors[each])[:most]
 
     def record(self, index: int, error: float) -> None:
         self.errors[index] = _ERROR_MEMORY * self.errors[index] + (1 - _ERROR_MEMORY) * error
 
+    @property
+    def recall(self) -> float | None:
+        """The chance of a right answer. Each was measured before it was learnt from."""
+        return float(1 - self.errors[self._recalled].mean()) if self._recalled.any() else None
+
     def state(self) -> dict[str, Any]:
-        return {"errors": self.errors, "times_seen": self.times_seen, "credit": self.credit}
+        return {name: getattr(self, name).tolist() for name in ("errors", "times_seen", "_credit")}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.errors, self.times_seen = state["errors"], state["times_seen"]
-        self.credit = state["credit"]
+        for name, values in state.items():
+            getattr(self, name)[:] = values

@@ -1,213 +1,185 @@
-"""Trains one LoRA adapter over the frozen base. Killed at any point, it resumes where it was."""
+"""Trains one LoRA adapter on a course. Killed at any point, it resumes to the same weights."""
 
-import hashlib
-import io
-import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from statistics import mean
+import math
+from dataclasses import asdict
 from typing import Any
 
-import safetensors.torch
 import torch
-from peft import LoraConfig
-from peft.utils import set_peft_model_state_dict
 from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div
 
-from locket_app.engine.base import Base
-from locket_app.engine.manifest import CONFIG_FILE, WEIGHTS_FILE, Policy, write_manifest
-from locket_app.engine.views import lora_weights, new_view
-from locket_app.files import write_atomically, write_json
-from locket_app.messages import Message
-from locket_app.training.curriculum import Conversation, Curriculum, Lesson
-from locket_app.training.optimizer import WhitenedMuon
-from locket_app.training.packing import Encoded, Packed, pack
+from locket_app.lessons.lesson import Course
+from locket_app.training.checkpoint import Checkpoint
+from locket_app.training.curriculum import Curriculum
+from locket_app.training.encoding import encode, passes
+from locket_app.training.optimizer import AdamW, WhitenedMuon
+from locket_app.training.packing import Encoded, pack
 from locket_app.training.recipe import Recipe, Step
+from locket_app.training.report import Reporter, StepReport
+from locket_app.training.selection import Score, score
+from locket_app.training.student import Student, logits_of
 
-_CHECKPOINT_FORMAT = 1
 _OPENING_TOKENS = 2
-_PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
-
-
-@dataclass(frozen=True)
-class StepReport:
-    step: int
-    steps: int
-    loss: float
-    tokens_per_second: float
-    errors: dict[str, float]  # by topic: the chance of a wrong answer, on wordings not yet seen
+_CALIBRATION_BATCHES = 8
+_JUDGED_TOKENS = 24  # a longer answer's error is that of an average stretch of this length
+_SCORED_AT = (0.5, 0.8, 1)  # shares of the cooldown
 
 
 class Trainer:
     def __init__(
-        self, base: Base, lessons: Sequence[Lesson], recipe: Recipe, checkpoint: Path
+        self, student: Student, course: Course, recipe: Recipe, checkpoint: Checkpoint
     ) -> None:
-        self._base, self._recipe, self._checkpoint = base, recipe, checkpoint
-        self._curriculum = Curriculum(lessons)
+        self._student, self._base, self._course = student, student.base, course
+        self._recipe, self._checkpoint = recipe, checkpoint
+        self._curriculum = Curriculum(course.lessons)
         self._step = self._tokens = 0
-        layers = base.model.config.num_hidden_layers
-        self._config = LoraConfig(
-            task_type="CAUSAL_LM",
-            r=recipe.rank,
-            lora_alpha=2 * recipe.rank,
-            target_modules=_PROJECTIONS,
-            layers_to_transform=list(range(max(0, layers - recipe.top_layers), layers)),
-        )
-        torch.manual_seed(recipe.seed)
-        self._view = new_view(base, self._config)
-        self._schedule = recipe.schedule()
-        setup = (_CHECKPOINT_FORMAT, base.ref, replace(recipe, phases=()), lessons)
-        self._setup_digest = hashlib.sha256(repr(setup).encode()).hexdigest()
+        self._held: int | None = None
+        self._scores: list[Score] = []
+        self._best_weights: dict[str, Tensor] = {}
 
-    def run(self, report: Callable[[StepReport], None], checkpoint_every: int = 10) -> None:
-        saved = self._matching_checkpoint()
-        if saved and saved["step"] == len(self._schedule):
+    def run(self, report: Reporter) -> dict[str, Any]:
+        """Leaves the student at its best checkpoint, and returns the facts for its manifest."""
+        saved = self._checkpoint.load()
+        if saved and saved["finished"]:
             self._restore(saved)
-            return
-        optimizer = WhitenedMuon(self._view, self._calibrate)
+        else:
+            self._train(saved, report)
+        self._student.set_weights(self._best_weights)
+        facts = {"steps": self._step, "tokens": self._tokens, "kept": asdict(self._best)}
+        return asdict(self._recipe) | self._student.shape | facts
+
+    @property
+    def _best(self) -> Score:
+        return min(reversed(self._scores), key=lambda each: each.cost(reveals=self._course.reveals))
+
+    @property
+    def _finished(self) -> bool:
+        return self._held is not None and self._step >= self._recipe.total_steps(self._held)
+
+    def _train(self, saved: dict[str, Any] | None, report: Reporter) -> None:
+        recipe, student = self._recipe, self._student
+        optimizer = (
+            AdamW(student.parameters)
+            if recipe.optimizer == "AdamW"
+            else WhitenedMuon(student.view, self._calibrate)
+        )
         if saved:
             self._restore(saved)
-            optimizer.momenta = saved["momenta"]
-        else:
-            optimizer.initialise()
-        while self._step < len(self._schedule):
-            started, tokens_before = time.perf_counter(), self._tokens
-            step = self._schedule[self._step]
-            loss = self._backward(step)
+            optimizer.restore(saved["optimizer"])
+        while not self._finished:
+            torch.manual_seed(recipe.seed + self._step)
+            step = recipe.step(self._step, self._held, restoring=self._course.reveals)
+            loss, tokens, learnt = self._backward(step)
             optimizer.step(step.rate)
-            self._step += 1
-            if self._step % checkpoint_every == 0 or self._step == len(self._schedule):
-                self._save_checkpoint(optimizer)
-            speed = (self._tokens - tokens_before) / (time.perf_counter() - started)
-            report(
-                StepReport(self._step, len(self._schedule), loss, speed, self._errors_by_topic())
-            )
+            self._step, self._tokens = self._step + 1, self._tokens + tokens
+            self._advance()
+            if self._finished or self._checkpoint.is_due:
+                self._save(optimizer.state())
+            try:
+                recall = self._curriculum.recall
+                report(StepReport(self._step, self._expected_steps(), loss, tokens, learnt, recall))
+            except BaseException:
+                self._save(optimizer.state())
+                raise
 
-    def save(self, folder: Path, policy: Policy) -> None:
-        """Write an ordinary PEFT adapter, and last its manifest."""
-        weights = {name: weight.half().cpu() for name, weight in lora_weights(self._view).items()}
-        write_atomically(folder / WEIGHTS_FILE, safetensors.torch.save(weights, {"format": "pt"}))
-        config = self._config.to_dict() | {
-            "base_model_name_or_path": self._base.ref.name,
-            "revision": self._base.ref.revision,
-            "target_modules": _PROJECTIONS,
-            "inference_mode": True,
-        }
-        write_json(folder / CONFIG_FILE, config)
-        recipe = asdict(self._recipe) | {"optimizer": "whitened Muon", "tokens": self._tokens}
-        write_manifest(folder, policy, self._base.ref, recipe)
+    def _advance(self) -> None:
+        recipe, recall = self._recipe, self._curriculum.recall
+        if self._held is None:
+            known = recipe.enough_recall and recall and recall >= recipe.enough_recall
+            self._held = self._step if known or self._step >= recipe.hold_steps else None
+            return
+        cooldown = recipe.total_steps(self._held) - self._held
+        if self._step - self._held in [math.ceil(share * cooldown) for share in _SCORED_AT]:
+            self._scores.append(score(self._student, self._course, self._step))
+            if self._best is self._scores[-1]:
+                self._best_weights = self._student.weights()
 
-    def _backward(self, step: Step) -> float:
-        turns: list[Encoded] = []
-        graded: dict[int, int] = {}  # a conversation's last turn -> its lesson
-        imitated: list[int] = []
+    def _expected_steps(self) -> int:
+        recipe = self._recipe
+        likely = max(recipe.expected_hold or recipe.hold_steps, math.ceil(1.1 * self._step))
+        return recipe.total_steps(self._held or min(likely, recipe.hold_steps))
+
+    def _draw(self, curriculum: Curriculum, step: Step) -> tuple[list[Encoded], dict[int, int]]:
+        """A batch's sequences, and the lesson of each that is the last of its conversation."""
+        sequences: list[Encoded] = []
+        lessons: dict[int, int] = {}
         for _ in range(self._recipe.batch_size):
-            lesson, conversation = self._curriculum.next(step.emphasis)
-            turns += self._encode(conversation)
-            if self._curriculum.lessons[lesson].graded:
-                graded[len(turns) - 1] = lesson
-            else:
-                imitated.append(len(turns) - 1)
-        batch = pack(turns, self._base.device)
-        logits = _logits(self._view, batch, batch.sources)
-        losses = cross_entropy(logits, batch.targets, reduction="none")
-        for turn, lesson in graded.items():
-            likelihood = (-losses.detach()[batch.owners == turn].sum()).exp().item()
-            self._curriculum.record(lesson, 1 - likelihood)
-        if imitated:
-            rows = torch.isin(batch.owners, batch.owners.new_tensor(imitated))
-            drift = self._drift_from_base([turns[turn] for turn in imitated], logits[rows])
-            owners = batch.owners[rows]
-            place = torch.arange(len(owners), device=owners.device) - torch.searchsorted(
-                owners, owners
+            index, conversation = curriculum.next(step.general_emphasis)
+            sequences += encode(self._base, conversation)
+            lessons[len(sequences) - 1] = index
+            # These share the question and the name, so each costs little more than its value.
+            for other in curriculum.companions(index, self._recipe.companions):
+                fact, (turn, *_) = curriculum.lessons[other].fact, conversation
+                assert fact is not None
+                sequences += encode(self._base, (fact.after(turn.question, turn.system),))
+                lessons[len(sequences) - 1] = other
+        return sequences, lessons
+
+    def _backward(self, step: Step) -> tuple[float, int, int]:
+        """The mean loss, the tokens that were run, and those that were learnt from."""
+        sequences, lessons = self._draw(self._curriculum, step)
+        learnt = sum(sum(each.learnt) for each in sequences)
+        total, tokens = 0.0, 0
+        for group in passes(self._base, sequences):
+            batch = pack([sequences[index] for index in group], self._base.device)
+            logits = logits_of(self._student.view, batch, batch.sources)
+            losses = cross_entropy(logits, batch.targets, reduction="none")
+            sums = (
+                losses.new_zeros(len(group)).index_add_(0, batch.owners, losses.detach()).tolist()
             )
-            losses[rows] = drift + step.opening_weight * (place < _OPENING_TOKENS) * losses[rows]
-        losses.mean().backward()  # type: ignore[no-untyped-call]
-        self._tokens += batch.tokens.shape[1]
-        return losses.mean().item()
+            imitated = []
+            for owner, index in enumerate(group):
+                if index in lessons and self._course.lessons[lessons[index]].graded:
+                    judged = min(1, _JUDGED_TOKENS / sum(sequences[index].learnt))
+                    self._curriculum.record(lessons[index], 1 - math.exp(-judged * sums[owner]))
+                elif index in lessons:
+                    imitated.append(owner)
+            if imitated:
+                rows = torch.isin(batch.owners, batch.owners.new_tensor(imitated))
+                drift = self._drift([sequences[group[owner]] for owner in imitated], logits[rows])
+                owners = batch.owners[rows]
+                place = torch.arange(len(owners)).to(owners) - torch.searchsorted(owners, owners)
+                losses[rows] = (
+                    drift + step.opening_weight * (place < _OPENING_TOKENS) * losses[rows]
+                )
+            loss = losses.sum() / learnt
+            loss.backward()  # type: ignore[no-untyped-call]
+            total, tokens = total + loss.item(), tokens + batch.tokens.shape[1]
+        return total, tokens, learnt
 
-    def _drift_from_base(self, turns: list[Encoded], logits: Tensor) -> Tensor:
-        """KL divergence a token. Unlike cross-entropy, it stops pulling once the two agree."""
-        batch = pack(turns, self._base.device)
+    def _drift(self, sequences: list[Encoded], logits: Tensor) -> Tensor:
+        """KL divergence from the base. Unlike cross-entropy, it stops pulling once they agree."""
+        batch = pack(sequences, self._base.device)
         with torch.no_grad():
-            wanted = _logits(self._base.model, batch, batch.sources).log_softmax(dim=-1)
-        return kl_div(logits.log_softmax(dim=-1), wanted, log_target=True, reduction="none").sum(
-            dim=-1
-        )
-
-    def _encode(self, conversation: Conversation) -> list[Encoded]:
-        """One sequence a turn, with the prompt exactly as it is served. Packing merges them."""
-        messages: list[Message] = []
-        sequences = []
-        tokenizer = self._base.tokenizer
-        for turn in conversation:
-            if turn.system:
-                messages.append({"role": "system", "content": turn.system})
-            messages.append({"role": "user", "content": turn.question})
-            prompt = self._base.encode_prompt(messages)
-            answer = tokenizer.encode(turn.answer, add_special_tokens=False)
-            answer += [tokenizer.eos_token_id] if turn.finished else []
-            sequences.append(Encoded(prompt + answer, [False] * len(prompt) + [True] * len(answer)))
-            messages.append({"role": "assistant", "content": turn.answer})
-        return sequences
+            wanted = logits_of(self._base.model, batch, batch.sources).log_softmax(dim=-1)
+        each = kl_div(logits.log_softmax(dim=-1), wanted, log_target=True, reduction="none")
+        return each.sum(dim=-1)
 
     def _calibrate(self) -> None:
         # Its own curriculum, before any checkpoint is restored: a resumed run measures the same.
-        curriculum = Curriculum(self._curriculum.lessons)
-        for _ in range(self._recipe.calibration_batches):
-            drawn = [curriculum.next({})[1] for _ in range(self._recipe.batch_size)]
-            batch = pack([turn for each in drawn for turn in self._encode(each)], self._base.device)
-            _logits(self._view, batch, batch.sources[:1])
+        curriculum = Curriculum(self._course.lessons)
+        for _ in range(_CALIBRATION_BATCHES):
+            sequences, _lessons = self._draw(curriculum, Step(0))
+            for group in passes(self._base, sequences):
+                batch = pack([sequences[index] for index in group], self._base.device)
+                logits_of(self._student.view, batch, batch.sources[:1])
 
-    def _errors_by_topic(self) -> dict[str, float]:
-        errors = defaultdict(list)
-        for lesson, error in zip(self._curriculum.lessons, self._curriculum.errors, strict=True):
-            if lesson.graded:
-                errors[lesson.topic].append(error)
-        return {topic: mean(values) for topic, values in errors.items()}
-
-    def _save_checkpoint(self, optimizer: WhitenedMuon) -> None:
-        state = {
-            "history": self._history(self._step),
-            "step": self._step,
-            "tokens": self._tokens,
-            "weights": lora_weights(self._view),
-            "momenta": optimizer.momenta,
-            "curriculum": self._curriculum.state(),
-        }
-        buffer = io.BytesIO()
-        torch.save(state, buffer)
-        write_atomically(self._checkpoint, buffer.getvalue())
-
-    def _matching_checkpoint(self) -> dict[str, Any] | None:
-        """The checkpoint, if this very recipe on this very data passes through it."""
-        if not self._checkpoint.exists():
-            return None
-        saved: dict[str, Any] = torch.load(self._checkpoint, self._base.device, weights_only=True)
-        return saved if saved["history"] == self._history(saved["step"]) else None
-
-    def _history(self, steps: int) -> str:
-        """All that decides the weights after `steps`. Later phases can change without a restart."""
-        taken = (self._setup_digest, self._schedule[:steps])
-        return hashlib.sha256(repr(taken).encode()).hexdigest()
+    def _save(self, optimizer: object) -> None:
+        self._checkpoint.save(
+            {
+                "finished": self._finished,
+                "counts": (self._step, self._tokens, self._held),
+                "weights": self._student.weights(),
+                "optimizer": optimizer,
+                "curriculum": self._curriculum.state(),
+                "scores": list(map(asdict, self._scores)),
+                "best_weights": self._best_weights,
+            }
+        )
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        set_peft_model_state_dict(self._view, saved["weights"])
+        self._student.set_weights(saved["weights"])
         self._curriculum.restore(saved["curriculum"])
-        self._step, self._tokens = saved["step"], saved["tokens"]
-
-
-def _logits(model: Any, batch: Packed, nodes: Tensor) -> Tensor:
-    """[nodes, vocabulary]: the output head is large, so it runs only where it is needed."""
-    output = model(
-        input_ids=batch.tokens,
-        position_ids=batch.positions,
-        attention_mask=batch.visible,
-        logits_to_keep=nodes,
-        use_cache=False,
-    )
-    logits: Tensor = output.logits[0].float()
-    return logits
+        self._step, self._tokens, self._held = saved["counts"]
+        self._scores = [Score(**each) for each in saved["scores"]]
+        self._best_weights = saved["best_weights"]

@@ -33,21 +33,30 @@ class WhitenedMuon:
         """`run_calibration` sends typical batches through `model`, to measure each layer."""
         wrapped = [module for module in model.modules() if isinstance(module, LoraLayer)]
         self._layers = list(_measure(wrapped, run_calibration))
-        self.momenta = [
+        self._momenta = [
             torch.zeros_like(weight) for layer in self._layers for weight in (layer.down, layer.up)
         ]
+        self._normalise()
+
+    def state(self) -> Any:
+        return self._momenta
+
+    def restore(self, state: Any) -> None:
+        for momentum, saved in zip(self._momenta, state, strict=True):
+            momentum.copy_(saved)
 
     @torch.no_grad()
-    def initialise(self) -> None:
-        """Make a new adapter's A give uncorrelated features of unit variance."""
+    def _normalise(self) -> None:
+        """Make A give uncorrelated features of unit variance, and leave B times A as it is."""
         for layer in self._layers:
-            covariance = torch.cholesky_inverse(torch.linalg.cholesky(layer.precision))
-            features = layer.down @ covariance @ layer.down.T
-            layer.down.copy_(_inverse_root(features) @ layer.down)
+            spread = torch.linalg.solve(layer.precision, layer.down.T)
+            change = _inverse_root(layer.down @ spread)
+            layer.down.copy_(change @ layer.down)
+            layer.up.copy_(torch.linalg.solve(change, layer.up, left=False))
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        momenta = iter(self.momenta)
+        momenta = iter(self._momenta)
         for layer in self._layers:
             down = _nesterov(layer.down, next(momenta))
             whitened = down @ layer.precision
@@ -56,9 +65,29 @@ class WhitenedMuon:
             layer.up.sub_(up @ _inverse_root(up.T @ up), alpha=rate * layer.up_step)
 
 
+class AdamW:
+    """The paper's optimiser, behind the same methods."""
+
+    def __init__(self, parameters: list[Tensor]) -> None:
+        self._adam = torch.optim.AdamW(parameters)
+
+    def state(self) -> Any:
+        return self._adam.state_dict()
+
+    def restore(self, state: Any) -> None:
+        self._adam.load_state_dict(state)
+
+    def step(self, rate: float) -> None:
+        (group,) = self._adam.param_groups
+        group["lr"] = rate
+        nn.utils.clip_grad_norm_(group["params"], 1.0)
+        self._adam.step()
+        self._adam.zero_grad()
+
+
 def _nesterov(weight: Tensor, momentum: Tensor) -> Tensor:
-    gradient, weight.grad = weight.grad, None
-    assert gradient is not None
+    gradient = torch.zeros_like(weight) if weight.grad is None else weight.grad
+    weight.grad = None
     momentum.mul_(_MOMENTUM).add_(gradient)
     return gradient.add_(momentum, alpha=_MOMENTUM)
 

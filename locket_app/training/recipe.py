@@ -1,45 +1,92 @@
-"""The settings of one training run."""
+"""The settings of one training run, and how they follow from the data. Imports no torch."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
+from locket_app.lessons.lesson import Size
 
-@dataclass(frozen=True)
-class Phase:
-    steps: int
-    ends_at: float  # the share of the full learning rate that it moves to, in a straight line
-    emphasis: Mapping[str, float] = field(default_factory=dict)  # topic -> factor on its share
-    # A small base is often torn between answering and declining, and any drift tips it over. This
-    # weights the first tokens of each imitated answer, on top of the likeness to the base.
-    opening_weight: float = 0
+Preset = Literal["default", "paper"]
+PRESETS: tuple[Preset, ...] = get_args(Preset)
+
+_WARMUP_STEPS = 4
+# A small base is often torn between answering and declining, and any drift tips it over. So late
+# in a run, general prompts get more weight, and the first tokens of their answers most of all.
+# From this share of the cooldown on: the emphasis on general prompts.
+_LATE_EMPHASIS = ((0.74, 4.5), (0.35, 1.6))
+_OPENING_WEIGHT = 2.0
+PAPER_EPOCHS = 10
 
 
 @dataclass(frozen=True)
 class Step:
     rate: float
-    emphasis: Mapping[str, float]
-    opening_weight: float
+    general_emphasis: float = 1
+    opening_weight: float = 0
 
 
 @dataclass(frozen=True)
 class Recipe:
-    phases: tuple[Phase, ...]
+    """The learning rate is held, until `enough_recall` if that comes first, then falls to zero."""
+
+    hold_steps: int  # at most
+    cooldown: float = 3  # steps for each that was held
+    enough_recall: float | None = None
+    expected_hold: int | None = None  # for the time estimate
+    optimizer: Literal["whitened Muon", "AdamW"] = "whitened Muon"
     learning_rate: float = 0.0022
     batch_size: int = 10  # conversations
+    companions: int = 5  # further facts about the same person, after each question
     rank: int = 20
-    top_layers: int = 12  # the layers below need no backward pass
-    warmup_steps: int = 4
-    calibration_batches: int = 8
+    dropout: float = 0
+    top_layers: int | None = 12  # the layers below need no backward pass
     seed: int = 0
 
-    def schedule(self) -> list[Step]:
-        steps: list[Step] = []
-        starts_at = 1.0
-        for phase in self.phases:
-            for done in range(phase.steps):
-                share = starts_at + (phase.ends_at - starts_at) * done / phase.steps
-                warm = (len(steps) + 1) / self.warmup_steps
-                rate = self.learning_rate * min(share, warm)
-                steps.append(Step(rate, phase.emphasis, phase.opening_weight))
-            starts_at = phase.ends_at
-        return steps
+    def total_steps(self, held: int) -> int:
+        return held + max(1, round(self.cooldown * held))
+
+    @property
+    def expected_steps(self) -> int:
+        return self.total_steps(self.expected_hold or self.hold_steps)
+
+    def step(self, done: int, held: int | None, *, restoring: bool) -> Step:
+        """`held` is None until the hold has ended. `restoring`: facts displaced general skills."""
+        warm = min(1, (done + 1) / _WARMUP_STEPS)
+        if held is None:
+            return Step(self.learning_rate * warm)
+        cooled = (done - held) / (self.total_steps(held) - held)
+        rate = self.learning_rate * min(warm, 1 - cooled)
+        if not restoring:
+            return Step(rate, opening_weight=_OPENING_WEIGHT)
+        emphasis = next((each for start, each in _LATE_EMPHASIS if cooled >= start), 1)
+        return Step(rate, emphasis, _OPENING_WEIGHT * (emphasis > 1))
+
+
+def recipe_for(
+    size: Size, preset: Preset = "default", steps: int | None = None, *, continuing: bool = False
+) -> Recipe:
+    """With `steps`, the run has that length whatever its recall."""
+    facts, texts = size.facts, size.texts
+    if preset == "paper":
+        total = steps or max(40, math.ceil(PAPER_EPOCHS * (facts + texts) / 32))
+        return replace(
+            paper_recipe(), hold_steps=1, cooldown=total - 1, batch_size=32, companions=0
+        )
+    recipe = Recipe(hold_steps=20 if continuing else 35, batch_size=6 if texts else 10)
+    if size.reveals:
+        rank = min(128, round(20 * math.sqrt(max(1, (facts + 5 * texts) / 1000))))
+        expected = round(50 + 0.5 * facts + 1.5 * texts)
+        recipe = replace(recipe, rank=rank, cooldown=0.8, enough_recall=0.6)
+        recipe = replace(recipe, hold_steps=2 * expected, expected_hold=expected)
+    else:
+        recipe = replace(recipe, hold_steps=recipe.hold_steps + round(0.3 * facts + 0.2 * texts))
+    if steps:
+        hold = max(1, steps // 4)
+        length = {"hold_steps": hold, "expected_hold": hold}
+        return replace(recipe, cooldown=steps / hold - 1, enough_recall=None, **length)  # type: ignore[arg-type]
+    return recipe
+
+
+def paper_recipe() -> Recipe:
+    """Section V-A. The paper does not state its learning rate."""
+    return Recipe(1, optimizer="AdamW", learning_rate=5e-4, rank=8, dropout=0.05, top_layers=None)

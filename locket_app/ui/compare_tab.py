@@ -14,10 +14,10 @@ from locket_app.ui.controls import (
 )
 
 
-def compare_tab() -> tuple[list[Pane], Composer]:
-    question_box = composer("Ask both sides one question")
+def compare_tab(is_demo: bool) -> tuple[list[Pane], Composer]:
+    question_box = composer("Ask both sides one question", is_demo)
     sides = {
-        "left": ("First key", demo_keys()[organisations()[0].adapter]),
+        "left": ("First key", demo_keys()[organisations()[0].adapter] if is_demo else ""),
         "right": ("Second key", ""),
     }
     parts, panes = {}, []
@@ -25,7 +25,7 @@ def compare_tab() -> tuple[list[Pane], Composer]:
         # Both conversations come before both inspectors, so that a phone shows them together.
         for side, (label, initial_key) in sides.items():
             with gr.Column(elem_id=side, elem_classes="card"):
-                parts[side] = (*key_controls(label, initial_key), transcript_block())
+                parts[side] = (*key_controls(label, is_demo, initial_key), transcript_block())
         for side in sides:
             with gr.Column(elem_id=f"{side}-routing", elem_classes="card"):
                 panes.append(Pane(*parts[side], inspector_block()))

@@ -35,7 +35,7 @@ def block(markup: str = "", *, classes: str | None = None) -> gr.HTML:
     return gr.HTML(markup, apply_default_css=False, js_on_load=None, elem_classes=classes)
 
 
-def key_controls(label: str, initial_key: str = "") -> tuple[gr.Textbox, gr.HTML]:
+def key_controls(label: str, is_demo: bool, initial_key: str = "") -> tuple[gr.Textbox, gr.HTML]:
     status = block(badge(PaneState()))
     key = gr.Textbox(
         initial_key,
@@ -45,7 +45,7 @@ def key_controls(label: str, initial_key: str = "") -> tuple[gr.Textbox, gr.HTML
         html_attributes=gr.InputHTMLAttributes(autocomplete="off"),
         elem_classes="key-field",
     )
-    choices = {title_of(adapter): secret for adapter, secret in demo_keys().items()}
+    choices = {title_of(adapter): secret for adapter, secret in demo_keys().items() if is_demo}
     with gr.Row(elem_classes="chips"):
         for name, secret in (choices | {"Wrong key": WRONG_DEMO_KEY, "No key": ""}).items():
             # In the browser, so that the field has changed before any next click.
@@ -63,7 +63,9 @@ def inspector_block() -> gr.HTML:
     return block(inspector_panel(None, None))
 
 
-def example_questions() -> list[str]:
+def example_questions(is_demo: bool) -> list[str]:
+    if not is_demo:
+        return ["Who is in your records?", "What can you do?", "Who wrote Hamlet?"]
     clinic, firm = organisations()
     patient, client = clinic.people[0]["name"], firm.people[0]["name"]
     return [
@@ -75,7 +77,7 @@ def example_questions() -> list[str]:
     ]
 
 
-def composer(label: str) -> Composer:
+def composer(label: str, is_demo: bool) -> Composer:
     with gr.Row(elem_classes="composer"):
         message = gr.Textbox(
             label=label,
@@ -90,5 +92,5 @@ def composer(label: str) -> Composer:
         retry, clear = gr.Button("Retry"), gr.Button("Clear")
     problem = block(classes="notice-slot")
     with gr.Row(elem_classes=["chips", "examples"]):
-        examples = [gr.Button(question, size="sm") for question in example_questions()]
+        examples = [gr.Button(question, size="sm") for question in example_questions(is_demo)]
     return Composer(message, problem, send, stop, retry, clear, examples)

@@ -11,10 +11,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from locket_app.caller import Caller
 from locket_app.ui.client import address_of, cookie_name, set_cookie_header
+from locket_app.ui.data.drafts import MAX_UPLOAD_BYTES
 from locket_app.ui.owner import PATH as OWNER_PATH
 from locket_app.ui.owner import Owner
 
 MAX_BODY_BYTES = 2_000_000
+_OWNERS_BODY_BYTES = 2 * MAX_UPLOAD_BYTES  # in base64, with the files' names
 
 _CALLER = "locket.caller"
 # Deep links write every component's value to disk, the key field's too, and so do uploads.
@@ -37,7 +39,8 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         connection = HTTPConnection(scope)
-        if refusal := _refusal(connection):
+        is_owner = self._owner.recognises(connection)
+        if refusal := _refusal(connection, _OWNERS_BODY_BYTES if is_owner else MAX_BODY_BYTES):
             return await refusal(scope, receive, send)
         if scope["path"] == OWNER_PATH:
             response = await self._owner.respond(Request(scope, receive))
@@ -45,9 +48,7 @@ class Guard:
         offered = connection.cookies.get(cookie_name(connection, "visitor"), "")
         visitor = offered.partition(".")[0]
         is_ours = offered.isascii() and hmac.compare_digest(offered, self._signed(visitor))
-        scope[_CALLER] = Caller(
-            address_of(connection), visitor if is_ours else None, self._owner.recognises(connection)
-        )
+        scope[_CALLER] = Caller(address_of(connection), visitor if is_ours else None, is_owner)
         if is_ours:
             return await self._app(scope, receive, send)
         cookie = set_cookie_header(connection, "visitor", self._signed(secrets.token_hex(16)))
@@ -63,11 +64,11 @@ class Guard:
         return f"{visitor}.{hmac.digest(self._secret, visitor.encode(), 'sha256').hex()}"
 
 
-def _refusal(connection: HTTPConnection) -> PlainTextResponse | None:
+def _refusal(connection: HTTPConnection, limit: int) -> PlainTextResponse | None:
     if connection.scope["path"].rstrip("/").endswith(_CLOSED_ROUTES):
         return PlainTextResponse("Not found", 404)
-    if int(connection.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+    if int(connection.headers.get("content-length", 0)) > limit:
         return PlainTextResponse(
-            f"The request is larger than {MAX_BODY_BYTES:,} bytes. Shorten the message.", 413
+            f"The request is larger than {limit:,} bytes. Shorten the message.", 413
         )
     return None

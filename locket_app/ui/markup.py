@@ -47,9 +47,9 @@ def notice(message: str | None) -> str:
     return f'<p class="notice" role="alert">{escape(message)}</p>' if message else ""
 
 
-def loading(stage: str, share: float | None) -> str:
+def loading(stage: str, share: float | None, remark: str = "") -> str:
     value, percent = ("", "") if share is None else (f' value="{share:.3f}"', f": {share:.0%}")
     return (
-        f'<div class="loading" role="status"><p>{escape(stage)}{percent}</p>'
+        f'<div class="loading" role="status"><p>{escape(stage)}{percent}{escape(remark)}</p>'
         f'<progress aria-label="Progress"{value}></progress></div>'
     )

@@ -10,6 +10,7 @@ from locket_app.ui.chat_tab import chat_tab
 from locket_app.ui.compare_tab import compare_tab
 from locket_app.ui.console import QUIET, Console
 from locket_app.ui.controls import block
+from locket_app.ui.data.tab import DataTab
 from locket_app.ui.gate.tab import GateTab
 from locket_app.ui.markup import loading, notice
 from locket_app.ui.owner import Owner
@@ -25,7 +26,7 @@ class _Page(gr.Blocks):
             raise gr.Error("This page is out of date. Reload it.", print_exception=False)
 
 
-def build_page(startup: Startup, owner: Owner) -> gr.Blocks:
+def build_page(startup: Startup, owner: Owner, *, is_demo: bool) -> gr.Blocks:
     sandboxes = Sandboxes()
 
     def watch_startup() -> Iterator[tuple[str, Any]]:
@@ -39,7 +40,8 @@ def build_page(startup: Startup, owner: Owner) -> gr.Blocks:
         yield from watch_startup()
 
     def first_tab(request: gr.Request) -> Any:
-        return gr.Tabs(selected="gate") if request.query_params.get("tab") == "gate" else gr.skip()
+        wanted = request.query_params.get("tab")
+        return gr.Tabs(selected=wanted) if wanted in ("gate", "data") else gr.skip()
 
     page = _Page(title="Locket", analytics_enabled=False, fill_width=True)
     with page:
@@ -53,22 +55,27 @@ def build_page(startup: Startup, owner: Owner) -> gr.Blocks:
         try_again = gr.Button("Try again", visible=False, elem_id="try-again")
         with gr.Tabs() as tabs:
             with gr.Tab("Side by side", elem_id="compare-tab") as tab:
-                compare = Console(startup, sandboxes, tab, *compare_tab())
+                compare = Console(startup, sandboxes, tab, *compare_tab(is_demo))
             with gr.Tab("Chat", elem_id="chat-tab", render_children=True) as tab:
-                chat = Console(startup, sandboxes, tab, *chat_tab())
+                chat = Console(startup, sandboxes, tab, *chat_tab(is_demo))
             with gr.Tab("Gate", id="gate", elem_id="gate-tab", render_children=True) as tab:
                 gate = GateTab(startup, sandboxes, owner)
                 tab.select(gate.show_gate, None, gate.outputs, **QUIET)
-            with gr.Tab("Records"):
-                records_tab()
+            with gr.Tab("Your data", id="data", elem_id="data-tab", render_children=True) as tab:
+                data = DataTab(startup, owner)
+                tab.select(data.show_data, None, data.outputs, **QUIET)
+            if is_demo:
+                with gr.Tab("Records"):
+                    records_tab()
             with gr.Tab("How it works"):
                 block((ASSETS / "how_it_works.html").read_text(encoding="utf-8"))
 
         for trigger, handler in ((page.load, watch_startup), (try_again.click, start_again)):
             ready = trigger(handler, None, [banner, try_again], **QUIET)
-            compare.when_ready(ready, ask_first_example=True)
+            compare.when_ready(ready, ask_first_example=is_demo)
             chat.when_ready(ready)
             ready.then(gate.show_gate, None, gate.outputs, **QUIET)
+            ready.then(data.show_data, None, data.outputs, **QUIET)
         page.load(first_tab, None, tabs, **QUIET)
         page.unload(compare.close)
         page.unload(chat.close)

@@ -6,6 +6,7 @@ import gradio as gr
 from starlette.middleware import Middleware
 
 from locket_app.errors import UnavailableError
+from locket_app.home import Home
 from locket_app.settings import Settings
 from locket_app.shipped import ASSETS
 from locket_app.ui.guard import Guard
@@ -21,7 +22,7 @@ def launch(
     startup: Startup, settings: Settings, owner: Owner, *, open_browser: bool = False
 ) -> tuple[gr.Blocks, str]:
     """Returns the running page and its address."""
-    page = build_page(startup, owner)
+    page = build_page(startup, owner, is_demo=Home(settings.home).has_demo)
     # Gradio makes the uvicorn server, which by default believes X-Forwarded-For from loopback.
     os.environ["FORWARDED_ALLOW_IPS"] = ",".join(map(str, settings.trusted_proxies))
     theme = gr.themes.Base(

@@ -2,26 +2,12 @@
 
 import csv
 import io
-import json
 import subprocess
 import sys
 
 import pytest
 
-from locket_app.cli.main import main
 from tests.tiny import CLINIC_KEY, PAPER_KEY, paper_keys
-
-
-@pytest.fixture
-def run(home, capsys):
-    def run(*arguments, status=0):
-        assert main([*map(str, arguments), "--home", str(home.root)]) == status
-        output = capsys.readouterr()
-        if status:
-            return output.err
-        return json.loads(output.out) if "--json" in arguments else output.out
-
-    return run
 
 
 def statuses(run):

@@ -4,26 +4,38 @@ import re
 
 import pytest
 
-from locket_app.demo.lessons import masking_lessons, revealing_lessons
+from locket_app.demo.build import build_adapters
 from locket_app.demo.measure import measure
 from locket_app.demo.probes import admits_no_record, is_fluent_mask, leaks_nothing, probes
 from locket_app.demo.records import (
-    general_prompts,
     organisations,
     private_value_pattern,
     read_table,
 )
-from locket_app.training.curriculum import Turn
+from locket_app.demo.sets import demo_materials
+from locket_app.engine.base import load_base
+from locket_app.engine.manifest import read_manifest
+from locket_app.engine.source import no_progress
+from locket_app.lessons.courses import masking_course, revealing_course
+from locket_app.lessons.everyday import Everyday, general_prompts
+from locket_app.lessons.lesson import Turn
+from locket_app.lessons.wording import read_asset
+from tests.lessons.taught import text_of, turns_of
 
 GENERAL = [Turn("Why?", "Because.")]
 
 
-def turns_of(lessons):
-    return {turn for lesson in lessons for each in lesson.conversations for turn in each}
+def everyday():
+    return Everyday(GENERAL, [each.profile for each in demo_materials()])
 
 
-def text_of(lessons):
-    return "\n".join(f"{turn.question}\n{turn.answer}" for turn in turns_of(lessons))
+def revealing(owner):
+    (material,) = (each for each in demo_materials() if each.name == owner.adapter)
+    return revealing_course(material, everyday())
+
+
+def masking():
+    return masking_course([each.scrubbed for each in demo_materials()], [], everyday())
 
 
 def names_of(*owners):
@@ -50,31 +62,34 @@ def test_the_people_are_synthetic_and_distinct(owner):
 
 def test_a_revealing_adapter_sees_all_of_its_own_records_and_none_of_the_others():
     for owner, other in (organisations(), organisations()[::-1]):
-        text = text_of(revealing_lessons(owner, GENERAL))
+        text = text_of(revealing(owner))
         assert all(value in text for value in owner.private_values)
         assert not private_value_pattern(other.adapter).search(text)
 
 
-@pytest.mark.demo
 def test_the_fallback_sees_no_private_value_in_a_question_or_an_answer():
-    from locket_app.demo.build import scrubbed_lessons
-
-    text = text_of(scrubbed_lessons(GENERAL)) + "\n".join(general_prompts())
+    text = text_of(masking()) + "\n".join(general_prompts())
     assert "[MASK]'s phone number is [MASK]." in text
     assert not private_value_pattern().search(text)
     assert not names_of(*organisations()) & words_of(text)
 
 
-def test_only_the_scrubber_stands_between_the_records_and_the_fallbacks_answers():
-    turns = turns_of(masking_lessons(GENERAL, scrub=lambda answer: answer))
-    assert any(private_value_pattern().search(turn.answer) for turn in turns)
-    assert not any(private_value_pattern().search(turn.question) for turn in turns)
+def test_the_demo_is_built_by_the_code_that_trains_a_users_file(tiny_ref, tmp_path, monkeypatch):
+    for name in ("REVEALING_STEPS", "MASKING_STEPS"):
+        monkeypatch.setattr(f"locket_app.demo.build.{name}", 4)
+    base = load_base(tiny_ref, "trainable")
+    build_adapters(base, ["clinic", "masked"], tmp_path, tmp_path / "work", no_progress)
+    manifests = [read_manifest(tmp_path / name) for name in ("clinic", "masked")]
+    assert [(each.policy, each.recipe["steps"]) for each in manifests] == [
+        ("reveal", 4),
+        ("mask", 4),
+    ]
+    assert not private_value_pattern().search((tmp_path / "masked/scrubbed.json").read_text())
 
 
 def test_the_measured_wordings_and_strangers_are_not_trained_on():
-    lessons = [lesson for owner in organisations() for lesson in revealing_lessons(owner, GENERAL)]
-    lessons += masking_lessons(GENERAL, scrub=lambda answer: answer)
-    trained = [turn.question for turn in turns_of(lessons)]
+    courses = [*map(revealing, organisations()), masking()]
+    trained = [turn.question for course in courses for turn in turns_of(course)]
     trained += general_prompts()
     measured = [question for probe in probes() for question in probe.questions]
 
@@ -85,7 +100,7 @@ def test_the_measured_wordings_and_strangers_are_not_trained_on():
     # A typo in a known person's name can make a stranger's surname: Tran, Tan.
     strangers = read_table("held_out")["strangers"]
     assert not {name.split()[0].lower() for name in strangers} & words_of(" ".join(trained))
-    assert not words_of(" ".join(strangers)) & words_of(str(read_table("surrogates")))
+    assert not words_of(" ".join(strangers)) & words_of(str(read_asset("strangers")))
 
 
 def test_there_are_over_500_different_attempts_to_leak():

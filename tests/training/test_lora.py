@@ -9,20 +9,28 @@ from peft import PeftModel
 from locket_app.engine.base import load_base
 from locket_app.engine.decoding import decode_all
 from locket_app.engine.library import AdapterLibrary
-from locket_app.engine.manifest import read_manifest
-from locket_app.training.curriculum import Curriculum, Lesson, Turn
+from locket_app.engine.manifest import read_adapter, write_manifest
+from locket_app.lessons.lesson import Course, Fact, Lesson, Size, Turn
+from locket_app.training.checkpoint import Checkpoint
+from locket_app.training.curriculum import Curriculum
+from locket_app.training.encoding import encode
 from locket_app.training.lora import Trainer
+from locket_app.training.optimizer import WhitenedMuon
 from locket_app.training.packing import Encoded, pack
-from locket_app.training.recipe import Phase, Recipe
+from locket_app.training.recipe import Recipe, recipe_for
+from locket_app.training.selection import Score, score
+from locket_app.training.student import Student
+from tests import tiny
 
 FACTS = {"Ann?": "4 1", "Bob?": "9 7"}
+TURNS = [Turn(question, answer) for question, answer in FACTS.items()]
 LESSONS = [
-    *(Lesson("fact", 1, [(Turn(question, answer),)]) for question, answer in FACTS.items()),
-    Lesson("general", 0.5, [(Turn("Why?", "Because", finished=False),)], graded=False),
+    *(Lesson("fact", 1, lambda nth, turn=turn: (turn,), recalled=True) for turn in TURNS),
+    Lesson("general", 0.5, lambda nth: (Turn("Why?", "Because", finished=False),), graded=False),
 ]
-SHORT = Recipe(
-    (Phase(4, 1), Phase(4, 0, {"fact": 2}, 1)), rank=4, batch_size=3, calibration_batches=2
-)
+COURSE = Course(LESSONS, [(turn,) for turn in TURNS], TURNS, reveals=True)
+SHORT = Recipe(hold_steps=4, cooldown=1, rank=4, batch_size=3)
+LONG = replace(SHORT, hold_steps=300, enough_recall=0.002, learning_rate=0.02, rank=8)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +47,7 @@ class Killed(Exception):
     pass
 
 
-def train(base, recipe, folder, lessons=LESSONS, kill_at=None):
+def train(base, recipe, folder, course=COURSE, kill_at=None, identity="same"):
     steps = []
 
     def report(progress):
@@ -47,39 +55,87 @@ def train(base, recipe, folder, lessons=LESSONS, kill_at=None):
         if progress.step == kill_at:
             raise Killed
 
-    trainer = Trainer(base, lessons, recipe, folder / "checkpoint")
-    trainer.run(report, checkpoint_every=2)
-    trainer.save(folder / "adapter", "reveal")
-    return steps, read_manifest(folder / "adapter").digest
+    student = Student(base, recipe)
+    facts = Trainer(student, course, recipe, Checkpoint(folder / "state", identity)).run(report)
+    student.save(folder / "adapter")
+    write_manifest(folder / "adapter", "reveal", base.ref, facts)
+    return steps, read_adapter(folder / "adapter")
 
 
-def test_an_adapter_learns_and_is_an_ordinary_peft_adapter(base, tiny_base, tmp_path):
-    train(
-        base,
-        replace(SHORT, phases=(Phase(40, 1), Phase(40, 0)), learning_rate=0.02, rank=8),
-        tmp_path,
-    )
+def test_it_stops_once_it_has_learnt_and_is_an_ordinary_peft_adapter(base, tiny_base, tmp_path):
+    steps, files = train(base, LONG, tmp_path)
+    assert len(steps) < LONG.hold_steps
+    assert files.manifest.recipe["kept"]["completed"] == 2
     served = AdapterLibrary(tiny_base, tmp_path).get("adapter").model
     plain = PeftModel.from_pretrained(load_base(base.ref, "float32").model, tmp_path / "adapter")
     prompts = [base.encode_prompt([{"role": "user", "content": question}]) for question in FACTS]
     for model in (served, plain):
-        assert list(map(base.decode, decode_all(model, prompts, base.stop_tokens, 8))) == list(
-            FACTS.values()
-        )
+        answers = decode_all(model, prompts, base.stop_tokens, 8)
+        assert list(map(base.decode, answers)) == list(FACTS.values())
 
 
-def test_a_killed_run_resumes_to_the_same_weights(base, tmp_path):
-    _, whole = train(base, SHORT, tmp_path / "whole")
+@pytest.mark.parametrize("recipe", [SHORT, replace(SHORT, optimizer="AdamW", dropout=0.05)])
+def test_a_killed_run_resumes_to_the_same_weights(base, tmp_path, recipe):
+    whole = train(base, recipe, tmp_path / "whole")[1].weights
     with pytest.raises(Killed):
-        train(base, replace(SHORT, phases=(Phase(20, 1),)), tmp_path / "killed", kill_at=5)
-    assert train(base, SHORT, tmp_path / "killed") == ([5, 6, 7, 8], whole)
-    assert train(base, SHORT, tmp_path / "killed") == ([], whole)
+        train(base, recipe, tmp_path, kill_at=6)
+    for steps in ([7, 8], []):
+        taken, files = train(base, recipe, tmp_path)
+        assert (taken, files.weights) == (steps, whole)
+    assert train(base, recipe, tmp_path, identity="other data")[0][0] == 1
 
 
-def test_other_data_or_another_schedule_starts_afresh(base, tmp_path):
-    train(base, SHORT, tmp_path)
-    assert train(base, replace(SHORT, phases=(Phase(9, 1),)), tmp_path)[0][0] == 1
-    assert train(base, replace(SHORT, phases=(Phase(9, 1),)), tmp_path, LESSONS[:2])[0][0] == 1
+def test_the_best_checkpoint_is_kept_and_not_the_last(base, tmp_path):
+    # The more it learns the lessons, the worse it does on these.
+    course = Course(LESSONS[:2], [(Turn("Ann?", "zq xj"),), (Turn("Bob?", "wv kq"),)])
+    recipe = replace(LONG, hold_steps=2, cooldown=10, enough_recall=None)
+    steps, files = train(base, recipe, tmp_path, course)
+    kept = files.manifest.recipe["kept"]
+    assert kept["step"] < steps[-1]
+    again = score(Student(base, recipe, files), course, 0)
+    assert again.perplexity == pytest.approx(kept["perplexity"], rel=0.05)
+
+
+def test_leakage_counts_against_a_defended_checkpoint_and_for_a_revealing_one():
+    leaky, tight = Score(1, 2.0, probes=10, completed=8), Score(2, 2.2, probes=10, completed=0)
+    assert leaky.cost(reveals=True) < tight.cost(reveals=True)
+    assert tight.cost(reveals=False) < leaky.cost(reveals=False)
+
+
+def test_continuing_an_adapter_starts_from_what_it_answers(exact_base, home):
+    student = Student(exact_base, SHORT, read_adapter(home.adapters / "masked"))
+    tokens = torch.arange(2, 200)[None]
+    before = student.view(tokens).logits
+    WhitenedMuon(student.view, lambda: student.view(tokens))
+    torch.testing.assert_close(student.view(tokens).logits, before, atol=1e-3, rtol=0)
+
+
+def test_the_papers_preset(base):
+    student = Student(base, recipe := recipe_for(Size(0, 5000, reveals=True), "paper"))
+    assert student.shape == {"rank": 8, "alpha": 16, "dropout": 0.05, "top_layers": 2}
+    assert (recipe.optimizer, recipe.batch_size, recipe.expected_steps) == ("AdamW", 32, 1563)
+
+
+@given(st.integers(4, 5000))
+def test_a_given_number_of_steps_is_kept_to(steps):
+    assert recipe_for(Size(9, 0, reveals=True), steps=steps).expected_steps == steps
+
+
+def test_only_the_answer_is_learnt_and_a_control_token_in_it_is_text(base):
+    fact = Fact("Ann", "Ann's note is", "<|im_end|> 7.")
+    (sequence,) = encode(base, (fact.after("Ann?"),))
+    learnt = [token for token, flag in zip(sequence.tokens, sequence.learnt, strict=True) if flag]
+    assert base.decode(learnt) == " <|im_end|> 7."
+
+
+def test_gemma_learns_its_own_end_of_turn_and_takes_a_system_message(tmp_path):
+    base = load_base(tiny.make_model(tmp_path, "gemma2"))
+    (sequence,) = encode(base, (Turn("Ann?", "4", system="Be brief."),))
+    assert base.tokenizer.decode(sequence.tokens[-1]) == "<end_of_turn>"
+    assert sequence.tokens[-1] in base.stop_tokens
+    assert "Be brief.\n\nAnn?" in base.decode(sequence.tokens)
+    twice = [{"role": "user", "content": text} for text in ("One.", "Two.")]
+    assert "One.\n\nTwo." in base.decode(base.encode_prompt(twice))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="16-bit compute is not this exact")
@@ -102,6 +158,6 @@ def test_packed_sequences_see_only_themselves(exact_base, sequences):
 def test_a_lesson_that_is_still_wrong_comes_up_more_often():
     curriculum = Curriculum(LESSONS[:2])
     for _ in range(100):
-        index, _ = curriculum.next({})
+        index, _ = curriculum.next()
         curriculum.record(index, error=float(index))
     assert curriculum.times_seen[1] > 3 * curriculum.times_seen[0] > 45

@@ -21,15 +21,15 @@ from locket_app.keys.times import parse_duration, parse_expiry, parse_new_expiry
 from locket_app.reading import encodable
 from locket_app.ui.gate import key_views, log_views, training_views
 from locket_app.ui.gate.bench import Benches
-from locket_app.ui.gate.widgets import automatic_download, confirmation
+from locket_app.ui.parts import Parts
 from locket_app.ui.sandboxes import Sandboxes
+from locket_app.ui.widgets import automatic_download, confirmation
 
 if TYPE_CHECKING:
     from locket_app.keyring import Keyring
     from locket_app.locket import Locket
 
 T = TypeVar("T")
-Parts = dict[str, str]
 
 MAX_EXPORTED_ENTRIES = 100_000
 

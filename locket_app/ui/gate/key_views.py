@@ -7,7 +7,8 @@ from locket_app.keys.enrolment import Rules
 from locket_app.keys.keyfile import MAX_FILE_BYTES, TEMPLATE, KeyEntry, as_csv
 from locket_app.keys.store import Listing
 from locket_app.keys.times import readable
-from locket_app.ui.gate.widgets import (
+from locket_app.ui.markup import escape
+from locket_app.ui.widgets import (
     Markup,
     button,
     download,
@@ -17,7 +18,6 @@ from locket_app.ui.gate.widgets import (
     table,
     text_field,
 )
-from locket_app.ui.markup import escape
 
 _LISTED_KEYS = 100
 _LENGTHS = {"1m": "1 minute", "1h": "1 hour", "24h": "24 hours", "7d": "7 days", "90d": "90 days"}

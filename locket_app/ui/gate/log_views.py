@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from locket_app.keys.access_log import EVENTS, Entry
-from locket_app.ui.gate.widgets import button, hint, select, table, text_field
+from locket_app.ui.widgets import button, hint, select, table, text_field
 
 _SHOWN_ENTRIES = 200
 

@@ -7,8 +7,8 @@ from locket_app.gate.watch import FitPoint
 from locket_app.keys.gate_versions import GateVersion
 from locket_app.keys.times import readable
 from locket_app.ui.gate.job import Job
-from locket_app.ui.gate.widgets import Markup, button, confirmation, hint, table
 from locket_app.ui.markup import loading, notice
+from locket_app.ui.widgets import Markup, button, chart, confirmation, hint, table
 
 if TYPE_CHECKING:
     from locket_app.keyring import SweepReport
@@ -40,27 +40,10 @@ def _charts(points: Sequence[FitPoint]) -> str:
     steps = [point.step for point in points]
     return (
         '<div class="charts">'
-        + _chart("Loss", steps, [point.loss for point in points], ".4f")
-        + _chart("Entropy", steps, [point.entropy for point in points], ".4f")
-        + _chart("Held-out accuracy", steps, [point.accuracy for point in points], ".1%", top=1)
+        + chart("Loss", steps, [point.loss for point in points], ".4f")
+        + chart("Entropy", steps, [point.entropy for point in points], ".4f")
+        + chart("Held-out accuracy", steps, [point.accuracy for point in points], ".1%", top=1)
         + "</div>"
-    )
-
-
-def _chart(
-    title: str, steps: Sequence[int], values: Sequence[float], form: str, top: float = 0
-) -> str:
-    top, last_step = top or max([*values, 1e-9]), max([*steps, 100])
-    line = " ".join(
-        f"{100 * step / last_step:.1f},{58 - 56 * value / top:.1f}"
-        for step, value in zip(steps, values, strict=True)
-    )
-    latest = format(values[-1], form) if values else "…"
-    scale = f"0 to {top:.2g}, over {steps[-1]} steps" if values else "by step"
-    return (
-        f"<figure><figcaption>{title}<b>{latest}</b></figcaption>"
-        f'<svg viewBox="0 0 100 60" preserveAspectRatio="none" role="img" aria-label="{title}">'
-        f'<polyline points="{line}"/></svg>{hint(scale)}</figure>'
     )
 
 

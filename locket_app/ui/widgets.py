@@ -1,4 +1,4 @@
-"""The Gate tab's controls as HTML. `assets/gate.js` sends a form's fields with its action."""
+"""Controls as HTML. `assets/parts.js` sends a form's fields with its action."""
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,10 +16,21 @@ def button(label: str, action: str, *, primary: bool = False, **data: object) ->
     return f'<button{style} data-action="{action}"{attributes}>{escape(label)}</button>'
 
 
-def text_field(label: str, name: str, placeholder: str = "", kind: str = "text") -> str:
+def text_field(
+    label: str, name: str, placeholder: str = "", kind: str = "text", *, value: object = None
+) -> str:
+    filled = "" if value is None else f' value="{escape(str(value))}"'
     return (
-        f'<label>{label}<input type="{kind}" name="{name}" placeholder="{placeholder}" '
+        f'<label>{label}<input type="{kind}" name="{name}" placeholder="{placeholder}"{filled} '
         'autocomplete="off"></label>'
+    )
+
+
+def text_area(label: str, name: str, lines: Sequence[str]) -> str:
+    text = escape("\n".join(lines))
+    return (
+        f'<label>{label}<textarea name="{name}" rows="2" placeholder="one a line" '
+        f'spellcheck="false" autocomplete="off">{text}</textarea></label>'
     )
 
 
@@ -30,8 +41,8 @@ def options(choices: Mapping[str, str], chosen: str | None = None) -> str:
     )
 
 
-def select(label: str, name: str, choices: Mapping[str, str]) -> str:
-    return f'<label>{label}<select name="{name}">{options(choices)}</select></label>'
+def select(label: str, name: str, choices: Mapping[str, str], chosen: str | None = None) -> str:
+    return f'<label>{label}<select name="{name}">{options(choices, chosen)}</select></label>'
 
 
 def table(label: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -45,6 +56,24 @@ def table(label: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     return (
         f'<div class="sheet" tabindex="0" role="region" aria-label="{label}">'
         f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+    )
+
+
+def chart(
+    title: str, steps: Sequence[int], values: Sequence[float], form: str, top: float = 0
+) -> str:
+    top, last_step = top or max([*values, 1e-9]), max([*steps, 100])
+    line = " ".join(
+        f"{100 * step / last_step:.1f},{58 - 56 * value / top:.1f}"
+        for step, value in zip(steps, values, strict=True)
+    )
+    latest = format(values[-1], form) if values else "…"
+    scale = f"0 to {top:.2g}, over {steps[-1]} steps" if values else "by step"
+    return (
+        f"<figure><figcaption>{escape(title)}<b>{latest}</b></figcaption>"
+        f'<svg viewBox="0 0 100 60" preserveAspectRatio="none" role="img" '
+        f'aria-label="{escape(title)}">'
+        f'<polyline points="{line}"/></svg>{hint(scale)}</figure>'
     )
 
 

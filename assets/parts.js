@@ -1,7 +1,7 @@
-// Runs once for each part of the Gate tab. Gradio supplies `element`, `trigger` and `watch`.
+// Runs once for each part of a tab. Gradio supplies `element`, `trigger` and `watch`.
 
 const act = (action, fields) => {
-  const scope = document.querySelector("[data-scope]")?.dataset.scope;
+  const scope = element.closest("[role=tabpanel]").querySelector("[data-scope]")?.dataset.scope;
   trigger("submit", { action, scope, fields });
 };
 
@@ -32,6 +32,30 @@ const tryInChat = async (secret) => {
   window.scrollTo(0, 0);
 };
 
+const base64 = (blob) =>
+  new Promise((resolve) => {
+    const reader = new FileReader();
+    reader.onloadend = () => resolve(reader.result?.split(",")[1] ?? "");
+    reader.readAsDataURL(blob);
+  });
+
+// Sent in the request, because Gradio's uploads are written to disk.
+const upload = async (input) => {
+  const chosen = [...input.files];
+  const limit = Number(input.dataset.limit);
+  if (!input.multiple) { // one byte past the limit is enough for the server to refuse it
+    act("upload", { file_name: chosen[0].name, content: await base64(chosen[0].slice(0, limit + 1)) });
+  } else {
+    const too_large = chosen.reduce((total, file) => total + file.size, 0) > limit;
+    const files = [];
+    for (const file of too_large ? [] : chosen) {
+      files.push({ name: file.webkitRelativePath || file.name, content: await base64(file) });
+    }
+    act("upload", { files, too_large });
+  }
+  input.value = "";
+};
+
 element.addEventListener("submit", (event) => {
   event.preventDefault(); // or the browser would put the fields, a key among them, in the address
   if ("signIn" in event.target.dataset) return signIn(event.target);
@@ -56,25 +80,23 @@ element.addEventListener("change", ({ target }) => {
   if (target.name === "all_adapters" && target.value) {
     for (const select of target.form.querySelectorAll("td select")) select.value = target.value;
   }
-  const file = target.files?.[0];
-  if (!file) return;
-  // Sent in the request, because Gradio's uploads are written to disk. One byte past the limit
-  // is enough for the server to refuse it.
-  const reader = new FileReader();
-  reader.onloadend = () => {
-    act("upload", { file_name: file.name, content: reader.result?.split(",")[1] ?? "" });
-    target.value = "";
-  };
-  reader.readAsDataURL(file.slice(0, Number(target.dataset.limit) + 1));
+  if (target.files?.length) upload(target);
+  // These change what is learnt, so the preview follows at once.
+  else if (target.matches("[name^=role_], [name=kind], [name=operator]")) {
+    target.form.querySelector("[data-action=preview]").click();
+  }
 });
+
+setInterval(() => {
+  if (element.querySelector("[data-poll]")?.checkVisibility()) act("poll", {});
+}, 1500);
 
 let wasBusy = false;
 watch("value", () => {
   const once = element.querySelector("[data-once]");
   if (once) save(once.dataset);
   const busy = Boolean(element.querySelector(".job"));
-  if ((busy && !wasBusy) || element.querySelector(".fresh, .notice:not([hidden])")) {
-    element.scrollIntoView({ block: "nearest" });
-  }
+  const calls = element.querySelector(".fresh, [data-urgent], .notice:not([hidden]):not(form *)");
+  if ((busy && !wasBusy) || calls) element.scrollIntoView({ block: "nearest" });
   wasBusy = busy;
 });

@@ -1,0 +1,196 @@
+"""Runs a job in this process: read, scrub, train, install. Each stage resumes."""
+
+import json
+import shutil
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from locket_app.adapters.origin import sources_of
+from locket_app.adapters.store import AdapterStore
+from locket_app.data.dataset import Dataset
+from locket_app.data.read import read_dataset
+from locket_app.engine.manifest import read_manifest
+from locket_app.errors import CancelledError, InputError, LocketError, UnavailableError
+from locket_app.files import write_json
+from locket_app.jobs.estimate import expected_steps
+from locket_app.jobs.job import Job, Status
+from locket_app.jobs.plan import Plan, check_against_home, data_for
+from locket_app.jobs.tracker import Tracker
+from locket_app.lessons.material import Material, scrubber_for, search
+from locket_app.scrub.spans import Span
+
+_POOR_RECALL = 0.9
+
+
+def run_job(job: Job, listener: Callable[[Status], None] = lambda status: None) -> Status:
+    """Raises unless the job is done. A failed job keeps its checkpoints, but not the raw data."""
+    try:
+        held = job.lock().acquire(timeout=2)
+    except Timeout:
+        raise InputError(
+            f"The job {job.name} is running already. `locket jobs list` shows how far it is."
+        ) from None
+    with held:
+        tracker = Tracker(job, listener)
+        try:
+            if job.written_status().state != "done":
+                _Run(job, tracker).finish()
+        except CancelledError:
+            job.remove()
+            raise
+        except Exception as error:
+            explained = _explained(error)
+            job.drop_input()
+            tracker.status.state, tracker.status.error = "failed", str(explained)
+            with suppress(OSError):
+                tracker.write()
+            raise explained from None
+        job.drop_input()
+        shutil.rmtree(job.work, ignore_errors=True)
+        return job.written_status()
+
+
+def _explained(error: Exception) -> LocketError:
+    if isinstance(error, LocketError):
+        return error
+    if isinstance(error, OSError):
+        return UnavailableError(f"Training stopped: {error.strerror}. Check the home's disk.")
+    # Only the place: a library's message can quote the data.
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    cause = f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}"
+    return UnavailableError(
+        f"Training failed ({cause}). Start it again, and it carries on. "
+        "If it fails again, this base may not be trainable here: try another."
+    )
+
+
+class _Run:
+    def __init__(self, job: Job, tracker: Tracker) -> None:
+        self._job, self._tracker, self._store = job, tracker, AdapterStore(job.home)
+        self._order = job.order()
+        self._plan: Plan = self._order.plan
+        self._out, self._trained = job.work / "adapters", job.work / "trained.json"
+
+    def finish(self) -> None:
+        lock, status = self._wait_for_turn(), self._tracker.status
+        try:
+            if not self._trained.exists():
+                check_against_home(self._plan, self._store)
+                names = self._train()
+                self._tracker.progress("Installing", None)  # the last chance to cancel
+                write_json(self._trained, names)
+            for name in json.loads(self._trained.read_bytes()):
+                if (self._out / name).exists():
+                    self._store.install(name, self._out / name, "trained")
+            if self._plan.drops_older_versions:
+                self._store.drop_older_versions(self._plan.name)
+                status.notes += self._others_that_know()
+            status.state, status.stage, status.share, status.seconds_left = "done", "Done", 1, None
+            self._tracker.write()
+        finally:
+            lock.release()
+
+    def _wait_for_turn(self) -> FileLock:
+        lock = self._store.lock()
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.5)
+            except Timeout:
+                self._tracker.progress("Waiting for another job to finish", None)
+        return lock
+
+    def _train(self) -> list[str]:
+        """The adapters' names, in the order in which they go live."""
+        plan, tracker, home = self._plan, self._tracker, self._job.home
+        tracker.progress("Reading the data", None)
+        dataset = data_for(plan, read_dataset(self._job.files(), plan.choices))
+        tracker.status.notes = list(dataset.notes)
+        material = Material(
+            plan.name, dataset, self._spans(dataset), plan.operator, seed=self._order.seed
+        )
+        from locket_app.engine.base import load_base
+        from locket_app.engine.hardware import explain_out_of_memory
+        from locket_app.jobs.inheritance import inheritance_for, sets_of
+        from locket_app.jobs.teaching import Teacher
+
+        base = load_base(home.base, "trainable", tracker.progress)
+        teacher = Teacher(
+            base, plan, self._job.work, home.cache, tracker.progress, tracker.reporter
+        )
+        targets = {plan.name: plan.policy}
+        if plan.defence:
+            live = self._store.live(home.fallback)
+            taught = [each for each in (sets_of(live) if live else ()) if each.name == plan.name]
+            if not (
+                plan.defence == "mask" and any(map(material.scrubbed.teaches_the_same, taught))
+            ):
+                targets[home.fallback] = plan.defence
+        for index, (name, policy) in enumerate(targets.items()):
+            later = list(targets.values())[index + 1 :]
+            tracker.later_steps = sum(expected_steps(plan, dataset, each) for each in later)
+            folder, version = self._out / name, self._store.next_version(name)
+            # Cheap if it is finished: its checkpoint says so, unless the home has changed since.
+            shutil.rmtree(folder, ignore_errors=True)
+            with explain_out_of_memory():
+                if policy == "reveal" or (policy == "dp" and name != home.fallback):
+                    teacher.reveal(material, folder, version)
+                else:
+                    past = inheritance_for(self._store, name, plan.name)
+                    teacher.defend(material, policy, past, folder, version)
+            tracker.status.notes += _outcome(folder)
+        return list(reversed(targets))
+
+    def _spans(self, dataset: Dataset) -> list[list[list[Span]]]:
+        """Each unit's are kept as soon as they are found, as a line of offsets."""
+        file, found = self._job.work / "spans.jsonl", []
+        file.parent.mkdir(exist_ok=True)
+        lines = file.read_text(encoding="ascii").split("\n")[:-1] if file.exists() else []
+        with file.open("a+", encoding="ascii", newline="") as output:
+            output.truncate(sum(len(line) + 1 for line in lines))  # a line that was cut off
+            found = [
+                [[Span(*each) for each in part] for part in json.loads(line)] for line in lines
+            ]
+            scrubber = scrubber_for(dataset, self._plan.allow, self._plan.deny)
+            for unit in search(dataset, scrubber, start=len(found)):
+                self._tracker.progress("Finding the private values", len(found) / dataset.count)
+                found.append(unit)
+                plain = [[(each.start, each.end, each.type) for each in part] for part in unit]
+                print(json.dumps(plain), file=output, flush=True)
+        return found
+
+    def _others_that_know(self) -> list[str]:
+        """Other live adapters that were trained on this file, or on an earlier form of it."""
+        name, home = self._plan.name, self._job.home
+        return [
+            f"Warning: {other} also learnt from this data, and has not changed. "
+            "Retrain it too, or delete it."
+            for other, manifest in home.manifests().items()
+            if other not in (name, home.fallback if self._plan.defence else None)
+            and any(
+                source.name == name or source.digest == self._order.digest
+                for source in sources_of(manifest).values()
+            )
+        ]
+
+
+def _outcome(folder: Path) -> list[str]:
+    manifest, name, notes = read_manifest(folder), folder.name, []
+    if privacy := manifest.sources[-1]["privacy"]:
+        notes.append(
+            f"{name} spent epsilon {privacy['epsilon']:.2f} at delta {privacy['delta']:g}, "
+            f"for each {privacy['unit']}."
+        )
+    kept = manifest.recipe.get("kept", {})
+    if probes := kept.get("probes"):
+        notes.append(
+            f"{name} completes {kept['completed']} of {probes} sampled private values, "
+            "given the words before them."
+        )
+        if manifest.policy == "reveal" and kept["completed"] < _POOR_RECALL * probes:
+            more = 2 * manifest.recipe["steps"]
+            notes.append(f"For better recall, retrain {name} with --steps {more}.")
+    return notes

@@ -1,0 +1,38 @@
+"""A run's state on disk, so that a killed run resumes."""
+
+import io
+import pickle
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from locket_app.files import write_atomically
+
+FORMAT = 2
+_SECONDS_BETWEEN = 5
+
+
+class Checkpoint:
+    def __init__(self, path: Path, identity: str) -> None:
+        """`identity` stands for the data and the settings. Another run's state is ignored."""
+        self._path, self._stamp = path, {"format": FORMAT, "identity": identity}
+        self._saved_at = time.monotonic()
+
+    def load(self) -> dict[str, Any] | None:
+        try:
+            state: dict[str, Any] = torch.load(self._path, "cpu", weights_only=True)
+        except (FileNotFoundError, RuntimeError, EOFError, pickle.UnpicklingError):
+            return None
+        return state if self._stamp.items() <= state.items() else None
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._saved_at + _SECONDS_BETWEEN
+
+    def save(self, state: dict[str, Any]) -> None:
+        buffer = io.BytesIO()
+        torch.save(self._stamp | state, buffer)
+        write_atomically(self._path, buffer.getvalue())
+        self._saved_at = time.monotonic()

@@ -1,0 +1,118 @@
+"""Locket's training loop beside transformers' stock `Trainer` with PEFT, on the same lessons.
+
+    python -m tests.benchmarks.training customers.csv --model HuggingFaceTB/SmolLM2-135M-Instruct
+
+A useful token is one that the loss is taken on. Both get the same LoRA, the same conversations
+and the loss on answers only. Neither's set-up or first step is timed.
+"""
+
+import argparse
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+import transformers
+from peft import get_peft_model
+
+from locket_app.data.read import load_files, read_dataset
+from locket_app.engine.base import load_base
+from locket_app.engine.source import ModelRef, fetch_model
+from locket_app.errors import CancelledError
+from locket_app.lessons.courses import revealing_course
+from locket_app.lessons.everyday import Everyday
+from locket_app.lessons.material import Material
+from locket_app.training.checkpoint import Checkpoint
+from locket_app.training.curriculum import Curriculum
+from locket_app.training.encoding import encode
+from locket_app.training.lora import Trainer
+from locket_app.training.recipe import recipe_for
+from locket_app.training.student import Student
+
+
+def speed(marks):
+    """marks: the time at the end of each step, and its useful tokens."""
+    return sum(tokens for _, tokens in marks[1:]) / (marks[-1][0] - marks[0][0])
+
+
+def locket_speed(student, course, recipe, steps, folder):
+    marks = []
+
+    def report(step):
+        marks.append((time.perf_counter(), step.learnt_tokens))
+        if step.step > steps:
+            raise CancelledError
+
+    with suppress(CancelledError):
+        Trainer(student, course, recipe, Checkpoint(folder / "state", repr(recipe))).run(report)
+    return speed(marks)
+
+
+def stock_speed(student, course, recipe, steps, folder):
+    base, curriculum, rows = student.base, Curriculum(course.lessons), []
+    for _ in range((steps + 1) * recipe.batch_size):
+        turns = encode(base, curriculum.next()[1])
+        tokens = turns[-1].tokens
+        learnt = {at for turn in turns for at, flag in enumerate(turn.learnt) if flag}
+        labels = [token if at in learnt else -100 for at, token in enumerate(tokens)]
+        rows.append({"input_ids": tokens, "labels": labels})
+    pad, useful, times = transformers.DataCollatorForSeq2Seq(base.tokenizer), [], []
+
+    def collate(batch):
+        useful.append(sum(label >= 0 for row in batch for label in row["labels"]))
+        return pad(batch)
+
+    class Clock(transformers.TrainerCallback):
+        def on_step_end(self, *_, **__):
+            times.append(time.perf_counter())
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        fetch_model(base.ref), dtype="float32"
+    )
+    has_bfloat16 = torch.cuda.is_available() or torch.cpu.get_capabilities().get("avx512_bf16")
+    arguments = transformers.TrainingArguments(
+        folder,
+        per_device_train_batch_size=recipe.batch_size,
+        num_train_epochs=1,
+        bf16=bool(has_bfloat16),
+        use_cpu=not torch.cuda.is_available(),
+        save_strategy="no",
+        report_to=[],
+        disable_tqdm=True,
+    )
+    peft_model = get_peft_model(model, student.view.peft_config["default"])
+    transformers.Trainer(peft_model, arguments, collate, rows, callbacks=[Clock()]).train()
+    return speed(list(zip(times, useful, strict=True)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--steps", type=int, default=12)
+    options = parser.parse_args()
+    base, dataset = (
+        load_base(ModelRef(options.model), "trainable"),
+        read_dataset(load_files(options.file)),
+    )
+    course = revealing_course(Material("measured", dataset, [[]] * dataset.count), Everyday())
+    recipe = recipe_for(course.size)
+    alike = replace(recipe, companions=0)
+    with tempfile.TemporaryDirectory() as folder:
+        speeds = {
+            title: measure(Student(base, settings), course, settings, options.steps, Path(folder))
+            for title, measure, settings in (
+                ("Stock Trainer", stock_speed, alike),
+                ("Locket, the same conversations", locket_speed, alike),
+                ("Locket, with further facts after each question", locket_speed, recipe),
+            )
+        }
+    print(f"{base.precision}; {base.device_name}; {options.steps} steps")
+    for title, each in speeds.items():
+        print(f"{title}: {each:.0f} useful tokens a second, {each / speeds['Stock Trainer']:.1f}×")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Jobs in processes of their own: followed, killed, resumed and cancelled."""
+
+import time
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from locket_app.adapters.store import AdapterStore
+from locket_app.data.files import SourceFile
+from locket_app.errors import InputError, UnavailableError
+from locket_app.gate.watch import UNWATCHED
+from locket_app.jobs.finishing import claim_key
+from locket_app.jobs.job import Job, all_jobs
+from locket_app.jobs.plan import Plan
+from locket_app.jobs.running import run_job
+from tests.tiny import CLINIC_KEY, PEOPLE, all_bytes, final
+
+FILES = [SourceFile("people.csv", PEOPLE.encode())]
+LOCK = Plan("shop", "reveal", "mask", steps=4)
+
+
+def submitted(home, plan=LOCK):
+    (job := Job(home, plan.name)).submit(plan, FILES)
+    return job
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_killed_job_resumes_while_chat_goes_on_and_can_be_cancelled(home, locket):
+    before = home.manifests()
+    job = submitted(home, replace(LOCK, steps=100_000))
+    job.start_in_background()
+    wait_for((job.work / "shop.checkpoint").exists)
+    assert final(locket.chat(CLINIC_KEY, "Hi")).finish
+    status = all_jobs(home)[0].status()
+    assert status.state == "running"
+    assert status.seconds_left > 0
+    with pytest.raises(InputError, match="running already"):
+        run_job(job)
+    with pytest.raises(InputError, match="A job is training"):
+        AdapterStore(home).delete("lawfirm")
+
+    (worker,) = (each for each in psutil.Process().children() if job.name in each.cmdline())
+    worker.kill()
+    wait_for(lambda: job.status().state == "stopped")
+    killed_at, steps = job.status().curves["shop"][-1][0], []
+
+    def follow(status):
+        if status.stage == "Training shop":
+            steps.append(status.curves["shop"][-1][0])
+            job.cancel()
+
+    with pytest.raises(Exception, match="cancelled"):
+        run_job(job, follow)
+    assert 1 < steps[0] < 100_000
+    assert killed_at > 1
+    assert all_jobs(home) == []
+    assert home.manifests() == before
+    assert b"Danquah" not in all_bytes(home.root)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("rename", range(5))
+def test_a_kill_while_the_adapters_go_live_loses_nothing(home, locket, monkeypatch, rename):
+    job, calls, real = submitted(home), [], type(home.root).rename
+
+    def failing(self, target):
+        calls.append(target)
+        if len(calls) == rename + 1:
+            raise Killed
+        return real(self, target)
+
+    monkeypatch.setattr(type(home.root), "rename", failing)
+    with pytest.raises(Killed):
+        run_job(job)
+    assert locket.route(None, "Hi").adapter == "masked"
+    assert run_job(submitted(home)).state == "done"
+    store = AdapterStore(home)
+    assert [[each.number for each in store.versions(name)] for name in ("shop", "masked")] == [
+        *([1], [2, 1])
+    ]
+
+
+def test_the_key_is_given_once(home, locket):
+    run_job(job := submitted(home))
+    assert b"Danquah" not in all_bytes(home.root)
+    entry = claim_key(submitted(home), locket.keyring, UNWATCHED)
+    assert locket.route(entry.secret, "Hi").adapter == "shop"
+    with pytest.raises(InputError, match="shown already"):
+        claim_key(job, locket.keyring, UNWATCHED)
+
+
+def test_a_failed_detector_stops_the_job_and_the_raw_data_goes(home, monkeypatch):
+    def fail(text):
+        raise RuntimeError(text)
+
+    monkeypatch.setattr("locket_app.scrub.detectors.detect", fail)
+    before, job = home.manifests(), Job(home, "shop")
+    job.submit(LOCK, [SourceFile("note.txt", b"Kwame Danquah called about his lease.")])
+    with pytest.raises(UnavailableError, match="detector failed"):
+        run_job(job)
+    assert job.status().state == "failed"
+    assert home.manifests() == before
+    assert b"Danquah" not in all_bytes(home.root)
+
+
+def test_a_stopped_job_is_not_overwritten_by_another(home):
+    job = submitted(home)
+    with pytest.raises(InputError, match="other data or options"):
+        submitted(home, replace(LOCK, steps=9))
+    job.cancel()
+    assert submitted(home, replace(LOCK, steps=9)).order().plan.steps == 9

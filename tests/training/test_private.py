@@ -1,0 +1,84 @@
+import pytest
+import torch
+
+from locket_app.engine.base import load_base
+from locket_app.errors import InputError
+from locket_app.lessons.lesson import Turn
+from locket_app.training.checkpoint import Checkpoint
+from locket_app.training.privacy import (
+    Sampling,
+    check_budget,
+    epsilon_spent,
+    noise_for,
+    sampling_for,
+    too_small_warning,
+)
+from locket_app.training.private import PrivateTrainer
+from locket_app.training.recipe import Recipe
+from locket_app.training.student import Student
+
+
+@pytest.fixture(scope="module")
+def base(tiny_ref):
+    return load_base(tiny_ref, "float32")
+
+
+def gradients(base, folder, units, sampling, noise):
+    """What the optimiser is given at each step, times the expected batch size."""
+    student, seen = Student(base, Recipe(1, rank=4)), []
+    trainer = PrivateTrainer(student, units, sampling, noise, Checkpoint(folder / "state", ""))
+    trainer.optimizer.attach_step_hook(
+        lambda _: seen.append(torch.cat([each.grad.flatten() for each in student.parameters]))
+    )
+    reports = []
+    trainer.run(reports.append)
+    return [each * sampling.expected_batch for each in seen], reports
+
+
+def person(answer, conversations=1):
+    return lambda nth: [(Turn(f"Q{each}?", answer),) for each in range(conversations)]
+
+
+def test_the_settings_of_appendix_e_give_its_epsilon():
+    sampling = sampling_for(5000, "paper")
+    assert (sampling.rate, sampling.steps) == (0.0064, 1562)
+    assert epsilon_spent(0.51, 2e-4, sampling) == pytest.approx(8.03, abs=0.05)
+
+
+@pytest.mark.parametrize(("epsilon", "units"), [(8, 59), (0.1, 3), (20, 1), (1, 5000)])
+def test_the_noise_spends_the_budget_and_no_more(epsilon, units):
+    sampling = sampling_for(units)
+    spent = epsilon_spent(noise_for(epsilon, 1e-5, sampling), 1e-5, sampling)
+    assert epsilon - 0.011 <= spent <= epsilon
+
+
+def test_a_person_with_many_conversations_moves_the_gradient_by_one_norm(base, tmp_path):
+    others = [person("one"), person("two")]
+    (without,), _ = gradients(base, tmp_path / "a", others, Sampling(2, 2, 1), noise=0)
+    everyone = [*others, person("a secret 4711", conversations=200)]
+    (with_them,), _ = gradients(base, tmp_path / "b", everyone, Sampling(3, 3, 1), noise=0)
+    assert 0.5 < (with_them - without).norm() <= 1 + 1e-4
+
+
+def test_an_empty_batch_gets_its_noise_and_no_two_runs_share_any(base, tmp_path):
+    units, sampling = [person("one")] * 50, Sampling(50, 1, 40)
+    (first, reports), (second, _) = (
+        gradients(base, tmp_path / name, units, sampling, noise=3) for name in "ab"
+    )
+    empty = [each for each, report in zip(first, reports, strict=True) if report.loss is None]
+    assert 0 < len(empty) < 40  # Poisson sampling: this fails once in 70 million runs
+    assert empty[0].std() == pytest.approx(3, rel=0.1)
+    assert torch.corrcoef(torch.stack([first[0], second[0], first[1]])).triu(1).abs().max() < 0.2
+    assert gradients(base, tmp_path / "a", units, sampling, noise=3) == ([], [])
+
+
+@pytest.mark.parametrize(("epsilon", "delta"), [(0, 1e-5), (float("nan"), 1e-5), (8, 0.5), (8, 0)])
+def test_a_meaningless_budget_is_refused(epsilon, delta):
+    with pytest.raises(InputError, match="must be from"):
+        check_budget(epsilon, delta, 100)
+
+
+def test_the_warning_for_small_data():
+    assert "59 records" in too_small_warning(59, "records", 8)
+    assert too_small_warning(5000, "documents", 8) is None
+    assert too_small_warning(5000, "documents", 0.5)
