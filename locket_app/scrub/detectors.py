@@ -116,6 +116,6 @@ def _index(text: str, spans: Iterable[Span], lexicon: Lexicon) -> PhraseIndex:
                 continue
             # One Mr Baker must not turn every baker into a name.
             is_plain = len(words) == 1 and (len(letters) == 2 or lexicon.is_everyday(letters))
-            needs_capital = is_plain and not phrase.islower()
+            needs_capital = is_plain and (letters in FUNCTION_WORDS or not phrase.islower())
             index.add(phrase, type, "capitalised" if needs_capital else "anywhere")
     return index

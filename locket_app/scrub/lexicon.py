@@ -5,9 +5,18 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from faker.providers import person
+from faker.providers.person.en_US import Provider as Americans
 from zxcvbn.frequency_lists import FREQUENCY_LISTS  # type: ignore[import-untyped]
 
-from locket_app.scrub.words import FUNCTION_WORDS, MONTHS, WEEKDAYS, fold, folded_words, word_set
+from locket_app.scrub.words import (
+    FUNCTION_WORDS,
+    FUNCTION_WORDS_THAT_ARE_NAMES,
+    MONTHS,
+    WEEKDAYS,
+    fold,
+    folded_words,
+    word_set,
+)
 
 _PREFIXES = ("re", "un", "pre", "mis", "non", "over", "under")
 _ENDINGS = ("s", "es", "ed", "d", "ing", "ly")
@@ -27,7 +36,8 @@ class Lexicon:
         # zxcvbn puts each word only in the list where it ranks highest.
         self._english = {*FREQUENCY_LISTS["english_wikipedia"], *FREQUENCY_LISTS["us_tv_and_film"]}
         male, female = FREQUENCY_LISTS["male_names"], FREQUENCY_LISTS["female_names"]
-        self.usual_given_names = {*male[:_USUAL], *female[:_USUAL]}
+        self.usual_given_names = {*male[:_USUAL], *female[:_USUAL], *FUNCTION_WORDS_THAT_ARE_NAMES}
+        self.usual_given_names.update(map(fold, Americans.first_names))
         self.given_names = {*male, *female} | _faker_names("first_")
         self.usual_surnames = set(FREQUENCY_LISTS["surnames"][:_USUAL])
         self.surnames = set(FREQUENCY_LISTS["surnames"]) | _faker_names("last_")

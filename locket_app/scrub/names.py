@@ -1,7 +1,6 @@
 """Joins typed words into the names of people, organisations and places."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import regex  # type: ignore[import-untyped]
 
@@ -9,11 +8,17 @@ from locket_app.scrub.lexicon import Lexicon
 from locket_app.scrub.people import adjoins, mark_people
 from locket_app.scrub.spans import Span, SpanType
 from locket_app.scrub.tokens import Word
-from locket_app.scrub.words import FUNCTION_WORDS, NAME_SUFFIXES, TITLES, word_set
+from locket_app.scrub.words import (
+    FUNCTION_WORDS,
+    FUNCTION_WORDS_THAT_ARE_NAMES,
+    NAME_SUFFIXES,
+    TITLES,
+    word_set,
+)
 
 _INSIDE_A_BODY = regex.compile(r"[^\S\n]{1,2}|[-\u2010\u2011'\u2019./&]| & |['\u2019] ")
 _LINKS = word_set("of the for s")
-_NO_EDGE = FUNCTION_WORDS - {"will", "may"} | {"s"}
+_NO_EDGE = FUNCTION_WORDS - FUNCTION_WORDS_THAT_ARE_NAMES | {"s"}
 _MOST_LINKS = 2
 _INSTITUTIONS = word_set(
     """court courts tribunal government governments commission chamber ministry minister parliament
@@ -27,14 +32,12 @@ _GENERIC_ALONE = word_set(
 _KINDS_OF_INSTITUTION = word_set(
     "european appellate assize cassation magistrates freedoms law justice"
 )
-_BELONGING = word_set("national nationals nationality citizen citizens citizenship origin descent")
 _STATE_AS_A_PARTY = regex.compile(r"(?<=\bagainst\sthe\s)(?:\w{1,20} )?(?:Republic|Kingdom)\b")
 _LONGEST_TRANSLATION = 120
 
 
 def find_names(text: str, words: list[Word], lexicon: Lexicon) -> Iterator[Span]:
     """`words` already carry the models' types."""
-    yield from _nationalities(words)
     mark_people(text, words, lexicon)
     _extend_bodies(words, lexicon)
     pending = None
@@ -50,12 +53,6 @@ def find_names(text: str, words: list[Word], lexicon: Lexicon) -> Iterator[Span]
         else:
             pending = span
         yield span
-
-
-def _nationalities(words: list[Word]) -> Iterator[Span]:
-    for word, following in pairwise(words):
-        if word.is_other and following.written in _BELONGING and following.gap.isspace():
-            yield Span(word.start, following.end, "NATIONALITY")
 
 
 def _extend_bodies(words: list[Word], lexicon: Lexicon) -> None:

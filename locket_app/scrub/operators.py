@@ -26,7 +26,6 @@ _CATEGORIES: dict[SpanType, str] = {
     "AMOUNT": "an amount",
     "AGE": "a certain age",
     "DURATION": "some time",
-    "NATIONALITY": "a nationality",
     "PRIVATE_VALUE": "a private detail",
 }
 

@@ -7,14 +7,14 @@ from typing import Literal
 SpanType = Literal[
     "PERSON", "ORGANIZATION", "LOCATION", "STREET_ADDRESS", "DATE_TIME", "PHONE_NUMBER",
     "EMAIL_ADDRESS", "URL", "ID_NUMBER", "CASE_NUMBER", "CREDIT_CARD", "ACCOUNT_NUMBER", "AMOUNT",
-    "AGE", "DURATION", "NATIONALITY", "PRIVATE_VALUE",
+    "AGE", "DURATION", "PRIVATE_VALUE",
 ]  # fmt: skip
 
 # Between detectors that claim the very same characters, the more particular one names the type.
 _PRECEDENCE: tuple[SpanType, ...] = (
     "EMAIL_ADDRESS", "URL", "CASE_NUMBER", "ACCOUNT_NUMBER", "DATE_TIME", "AMOUNT", "CREDIT_CARD",
     "PHONE_NUMBER", "ID_NUMBER", "STREET_ADDRESS", "PERSON", "LOCATION", "ORGANIZATION",
-    "AGE", "DURATION", "NATIONALITY", "PRIVATE_VALUE",
+    "AGE", "DURATION", "PRIVATE_VALUE",
 )  # fmt: skip
 
 

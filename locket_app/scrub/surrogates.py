@@ -24,10 +24,6 @@ from locket_app.scrub.words import (
 _FIRST_NAMES = tuple(People.first_names)
 _LAST_NAMES = tuple(People.last_names)
 _FOLDED_FIRST_NAMES = frozenset(map(fold, _FIRST_NAMES))
-_NATIONALITIES = (
-    "Belgian", "Canadian", "Chilean", "Danish", "Egyptian", "Greek", "Indian", "Irish", "Japanese",
-    "Kenyan", "Mexican", "Peruvian", "Portuguese", "Swiss", "Thai", "Tunisian",
-)  # fmt: skip
 _COUNT = regex.compile(r"(?i)\d+|\b(?!(?:years?|months?|old|aged?|of|and|yo?|o)\b)\p{L}+")
 _TRIES = 20  # before the choice is widened
 _DATE_FIELD = regex.compile(r"(\d+)(st|nd|rd|th)?|\p{L}+")
@@ -111,8 +107,6 @@ class Surrogates:
             return f"{user}@{self._faker.safe_domain_name()}".lower()
         if type == "URL":
             return f"https://{self._name()}.{self._faker.safe_domain_name()}".lower()
-        if type == "NATIONALITY":
-            return " ".join([self._random.choice(_NATIONALITIES), *value.split()[1:][-1:]])
         if type in ("AGE", "DURATION"):
             return str(_COUNT.sub(lambda _: str(self._random.randint(2, 60)), value))
         if type == "DATE_TIME":

@@ -31,6 +31,7 @@ FUNCTION_WORDS = word_set(
     under until up upon us very via was we were what when where whether which while who whom whose
     why will with within without would yes yet you your yours"""
 )
+FUNCTION_WORDS_THAT_ARE_NAMES = word_set("will may")
 MONTHS = (
     "January", "February", "March", "April", "May", "June", "July", "August", "September",
     "October", "November", "December",
