@@ -40,7 +40,7 @@ const base64 = (blob) =>
   });
 
 // Sent in the request, because Gradio's uploads are written to disk.
-const upload = async (input) => {
+const sendFiles = async (input) => {
   const chosen = [...input.files];
   const limit = Number(input.dataset.limit);
   if (!input.multiple) { // one byte past the limit is enough for the server to refuse it
@@ -80,7 +80,7 @@ element.addEventListener("change", ({ target }) => {
   if (target.name === "all_adapters" && target.value) {
     for (const select of target.form.querySelectorAll("td select")) select.value = target.value;
   }
-  if (target.files?.length) upload(target);
+  if (target.files?.length) sendFiles(target);
   // These change what is learnt, so the preview follows at once.
   else if (target.matches("[name^=role_], [name=kind], [name=operator]")) {
     target.form.querySelector("[data-action=preview]").click();

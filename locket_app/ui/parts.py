@@ -52,7 +52,9 @@ def scope_banner(scope: str, text: str, control: str) -> str:
 
 def sign_in(has_password: bool) -> str:
     how = (
-        f'<form class="controls" data-sign-in>{text_field("Password", "password", kind="password")}'
+        # Should the script fail, a dialog's form still cannot put the password in the address.
+        '<form class="controls" method="dialog" data-sign-in>'
+        f"{text_field('Password', 'password', kind='password')}"
         '<button>Sign in</button></form><p class="notice" role="alert" hidden></p>'
         if has_password
         else hint(

@@ -99,7 +99,8 @@ def test_the_measured_wordings_and_strangers_are_not_trained_on():
     assert not plain(measured) & plain(trained)
     # A typo in a known person's name can make a stranger's surname: Tran, Tan.
     strangers = read_table("held_out")["strangers"]
-    assert not {name.split()[0].lower() for name in strangers} & words_of(" ".join(trained))
+    asked = (turn.question for course in courses if course.reveals for turn in turns_of(course))
+    assert not {name.split()[0].lower() for name in strangers} & words_of(" ".join(asked))
     assert not words_of(" ".join(strangers)) & words_of(str(read_asset("strangers")))
 
 

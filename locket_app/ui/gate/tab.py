@@ -29,7 +29,8 @@ _NOTICES = {
 _PROOFS = (
     f'<form class="controls">{button("Sweep the vocabulary", "sweep")}</form>'
     + hint("Puts every token where the key goes. The first run takes minutes, and resumes.")
-    + f'<form class="controls">{text_field("A live key", "key", "default: a demo key", "password")}'
+    + '<form class="controls" method="dialog">'
+    + f"{text_field('A live key', 'key', 'default: a demo key', 'password')}"
     + f"{button('Run the stress table', 'stress')}</form>"
     + hint("Offers that key in 23 ways, right, nearly right and misplaced, in 3,923 prompts.")
 )
