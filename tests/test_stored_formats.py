@@ -3,6 +3,12 @@
 import shutil
 from pathlib import Path
 
+from locket_app.adapters.store import AdapterStore
+from locket_app.data.read import read_dataset
+from locket_app.jobs.inheritance import inheritance_for
+from locket_app.jobs.job import all_jobs
+from locket_app.jobs.plan import data_for, retraining
+from locket_app.jobs.running import run_job
 from locket_app.keys.access_log import Filter, read_entries
 from locket_app.locket import Locket
 from locket_app.settings import load_settings
@@ -36,3 +42,26 @@ def test_a_version_1_home_opens_whole(tmp_path, monkeypatch):
     assert log()[0][1:4] == ("route", "paper", "clinic")
     for key, wanted in V1_ROUTES.items():
         assert (final(locket.chat(key, "Hi")).route.adapter, log()[0].reason) == wanted
+
+
+def test_a_version_1_home_with_a_users_data_opens_whole(tmp_path, monkeypatch):
+    stored = Path(__file__).parent / "stored"
+    shutil.copytree(stored / "v1" / "model", tmp_path / "model")
+    shutil.copytree(stored / "v1_own_data" / "home", tmp_path / "home")
+    monkeypatch.chdir(tmp_path)
+    locket = Locket(load_settings("home"))
+    store, (job,) = AdapterStore(locket.home), all_jobs(locket.home)
+    assert locket.route("lkt_bBK9dQQ8YHRk1jgDPWwmmG2stMbZ", "Hi").adapter == "shop"
+
+    (known,) = inheritance_for(store, "masked", "another").known
+    assert (known.name, known.listings) == ("shop", {"Town": ["Maastricht"]})
+    plan, _ = retraining("shop", store)
+    queued, files = job.inputs()
+    kept = data_for(plan, read_dataset(files, plan.choices))
+    assert [each.name for each in kept.records] == ["Odile Verhaegen", "Sunniva Brekkestad"]
+    assert (plan.choices.public, store.roll_back("shop").number) == (("Town",), 2)
+
+    assert (job.status().state, job.status().curves) == ("stopped", {"tier": [(1, 6.5)]})
+    assert queued.deny == ("zephyr",)
+    run_job(job)
+    assert store.require("tier").manifest.privacy["target_epsilon"] == 2

@@ -32,13 +32,13 @@ class Foreign:
     weights: Path
 
 
-def find_adapter(place: str, base: ModelRef, revision: str | None = None) -> Foreign:
+def find_adapter(place: str, base: ModelRef) -> Foreign:
     """In a folder, or else on the Hub. Checks all that can be checked without the base loaded."""
     folder = Path(place).expanduser()
     if folder.is_file():
         folder = folder.parent
     elif not folder.is_dir():
-        folder = _download(place, revision)
+        folder = _download(place)
     if not (folder / CONFIG_FILE).is_file():
         raise InputError(f"There is no {CONFIG_FILE} there. Name the folder that PEFT saved.")
     if not (folder / WEIGHTS_FILE).is_file():
@@ -83,14 +83,14 @@ def import_adapter(
         store.install(name, folder, "imported")
 
 
-def _download(repository: str, revision: str | None) -> Path:
+def _download(repository: str) -> Path:
     from huggingface_hub import snapshot_download
 
     if not REPOSITORY.fullmatch(repository):
         raise InputError("That is neither a folder nor a Hub repository, written as OWNER/NAME.")
     try:
         wanted = [CONFIG_FILE, WEIGHTS_FILE]
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
+        return Path(snapshot_download(repository, allow_patterns=wanted))
     except Exception as error:
         advice = access_advice(repository, error) or "Check the name and the network connection."
         raise InputError(

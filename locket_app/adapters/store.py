@@ -89,7 +89,7 @@ class AdapterStore:
         folder.rename(self.home.incoming(name))
         self.home.finish_switches()
         log_adapter_event(self.home.database, name, f"{reason} version {manifest.version}")
-        if manifest.policy != "reveal" and self.home.fallback not in self.names():
+        if manifest.policy in ("mask", "hybrid") and self.home.fallback not in self.names():
             self._set_fallback(name)
 
     def roll_back(self, name: str, number: int | None = None) -> Version:
@@ -134,12 +134,12 @@ class AdapterStore:
         done = f"Deleted {name}, and ended its {ended} live key{'s' * (ended != 1)}."
         fallback = self.live(self.home.fallback)
         if fallback and any(each["name"] == name for each in fallback.manifest.sources):
-            done += " The fallback keeps what it learnt from the scrubbed data, until rolled back."
+            done += " The fallback forgets its data at the next lock or retrain, and not before."
         return done
 
     def drop_older_versions(self, source: str) -> None:
         """Those of the adapter `source`, and those of any other that learnt from its data."""
-        for folder in list(self.home.versions.glob("*/*")):
+        for folder in list(self.home.versions.glob("*/*/")):
             try:
                 learnt_from = [each["name"] for each in read_manifest(folder).sources]
             except UnavailableError:

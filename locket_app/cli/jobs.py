@@ -21,6 +21,7 @@ from locket_app.cli.common import (
 from locket_app.cli.keys import print_secret
 from locket_app.data.dataset import Dataset
 from locket_app.home import Home
+from locket_app.keys.store import KeyStore
 
 if TYPE_CHECKING:
     from locket_app.data.files import SourceFile
@@ -53,7 +54,9 @@ def begin(
     from locket_app.cli.data import summary
     from locket_app.jobs.estimate import estimated_seconds, in_words
     from locket_app.jobs.job import Job
+    from locket_app.jobs.plan import require_trainable
 
+    require_trainable(dataset)
     job = Job(home, plan.name)
     job.submit(plan, files)
     say("\n".join(summary(dataset)))
@@ -94,7 +97,8 @@ def _next_step(job: "Job", plan: "Plan") -> str:
     if job.name == job.home.fallback:
         return "It is the fallback."
     if plan.is_retraining:
-        return "Its keys open the new version."
+        was_demos = any(key.adapter == job.name for key in KeyStore(job.home.database).public())
+        return "Its keys open the new version" + ", but for the demo's public one" * was_demos + "."
     key = f"Issue a key with `locket keys add NAME --adapter {job.name}`"
     fallback = f", or make it the fallback with `locket adapters fallback {job.name}`"
     return f"{key}{fallback * (plan.policy != 'reveal')}."
@@ -112,6 +116,7 @@ def _printer() -> Callable[["Status"], None]:
         details = [] if status.share is None or status.state == "done" else [f"{status.share:.0%}"]
         if curve := status.curves.get(status.stage.removeprefix("Training ")):
             details.append(f"loss {curve[-1][1]:.3f}")
+            details += [] if status.recall is None else [f"recall {status.recall:.0%}"]
             details += [f"{in_words(status.seconds_left)} left"] if status.seconds_left else []
         if status.state != "failed":
             say(f"{status.stage}: {', '.join(details)}" if details else status.stage)

@@ -65,6 +65,7 @@ class Dataset:
     columns: list[Column] = field(default_factory=list)  # what is learnt about each subject
     subject: list[str] = field(default_factory=list)
     subject_private: bool = True
+    header_is_doubtful: bool = False  # it may be a row of data
     skipped: list[str] = field(default_factory=list)  # columns that are left out
     notes: list[str] = field(default_factory=list)  # each guess, and why it was needed
 

@@ -12,7 +12,7 @@ from locket_app.data.merging import merge_rows, qualified
 from locket_app.data.notes import listed, places
 from locket_app.data.shapes import column_meaning
 from locket_app.data.subject import Columns, chosen_subject, guess_subject, subject_names
-from locket_app.data.table import Table
+from locket_app.data.table import Table, known_headers
 from locket_app.errors import InputError
 
 _DAMAGE = (
@@ -79,6 +79,8 @@ def read_records(tables: Sequence[tuple[str, Table]], choices: Choices, digest: 
         columns=columns,
         subject=list(found.subject),
         subject_private=not all(header in public for header in found.subject),
+        header_is_doubtful=choices.header_row is None
+        and not known_headers([*found.subject, *(column.name for column in columns)]),
         skipped=list(found.skipped),
         notes=found.notes + merge_notes + namesake_notes,
     )

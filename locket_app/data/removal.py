@@ -43,12 +43,16 @@ def removal_of(name: str, dataset: Dataset) -> Removed:
 
 
 def without(dataset: Dataset, removed: Sequence[Removed]) -> Dataset:
-    """Without their records, or without every document or conversation that names them."""
+    """Without their records, and without every cell, document or conversation that names them."""
     if not removed:
         return dataset
     return replace(
         dataset,
-        records=[each for each in dataset.records if not _is_removed(each, removed)],
+        records=[
+            replace(person, values=_cells_without(person, removed))
+            for person in dataset.records
+            if not _is_removed(person, removed)
+        ],
         documents=[
             each for each in dataset.documents if not _mentions((each.title, each.text), removed)
         ],
@@ -60,9 +64,14 @@ def without(dataset: Dataset, removed: Sequence[Removed]) -> Dataset:
     )
 
 
-def still_mentioned(dataset: Dataset, removed: Sequence[Removed]) -> int:
-    """How many other people's records name someone who was removed."""
-    return sum(_mentions(each.values.values(), removed) for each in dataset.records if removed)
+def is_found(removed: Removed, dataset: Dataset) -> bool:
+    if dataset.kind == "records":
+        return any(_is_removed(person, [removed]) for person in dataset.records)
+    return without(dataset, [removed]).count < dataset.count
+
+
+def _cells_without(person: Record, removed: Sequence[Removed]) -> dict[str, str]:
+    return {name: cell for name, cell in person.values.items() if not _mentions([cell], removed)}
 
 
 def _is_removed(person: Record, removed: Sequence[Removed]) -> bool:
@@ -83,4 +92,5 @@ def _words(text: str) -> list[str]:
 
 
 def _digest(salt: str, words: Sequence[str]) -> str:
-    return hashlib.sha256(" ".join([salt, *words]).encode(errors="replace")).hexdigest()
+    """Of the words in any order, as "Lee, Ann" is Ann Lee."""
+    return hashlib.sha256(" ".join([salt, *sorted(words)]).encode(errors="replace")).hexdigest()

@@ -119,7 +119,8 @@ def _guess_header(lines: list[Line], unit: str, notes: list[str]) -> tuple[list[
     if known[start] == 0:
         notes.append(
             f"The header was taken from {where}, though it has no usual column name. "
-            "If it is data, use --header-row 0."
+            "If it is data, use --header-row 0. Until --header-row confirms it, the fallback is "
+            "not shown it."
         )
     return lines[start].cells, start + 1
 

@@ -13,8 +13,9 @@ from locket_app.gate.cache import FeatureCache
 from locket_app.gate.network import encode_gate
 from locket_app.gate.watch import Watch
 from locket_app.gate.workshop import Workshop
+from locket_app.jobs.inheritance import Inheritance
 from locket_app.jobs.plan import Plan
-from locket_app.jobs.teaching import Inheritance, Teacher
+from locket_app.jobs.teaching import Teacher
 from locket_app.keys.secrets import key_digest
 from locket_app.shipped import DEMO_BASE, DEMO_FALLBACK, GATE_FILE
 from locket_app.training.report import Reporter

@@ -76,6 +76,12 @@ class Base:
         )
         return tokens
 
+    def attention_mask(self, visible: torch.Tensor) -> torch.Tensor:
+        """[1, 1, rows, rows], to be added to the scores. Not every kernel takes booleans."""
+        dtype = self.model.get_input_embeddings().weight.dtype
+        hidden = torch.full((), torch.finfo(dtype).min, dtype=dtype, device=visible.device)
+        return torch.where(visible, 0, hidden).view(1, 1, *visible.shape[-2:])
+
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
 

@@ -55,7 +55,7 @@ class Features:
         output = self._base.model.base_model(
             inputs_embeds=embeddings[None],
             position_ids=torch.tensor([[0] + [1] * len(inputs)], device=device),
-            attention_mask=visible[None, None],
+            attention_mask=self._base.attention_mask(visible),
             use_cache=False,
         )
         hidden: Tensor = output.last_hidden_state[0, 1:]

@@ -1,13 +1,23 @@
 """Finds what a defended adapter's next version starts from, and what it must go on answering."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from locket_app.adapters.origin import sources_of
+from locket_app.adapters.origin import Source, sources_of
 from locket_app.adapters.store import AdapterStore, Version
 from locket_app.demo.sets import FIRST_FALLBACK_DIGEST, demo_materials
-from locket_app.engine.manifest import read_adapter
-from locket_app.jobs.teaching import Inheritance
+from locket_app.engine.manifest import AdapterFiles, read_adapter
 from locket_app.lessons.scrubbed import SCRUBBED_FILE, ScrubbedSet, read_sets
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """What a defended adapter's next version takes over from the earlier ones."""
+
+    start: AdapterFiles | None = None
+    known: Sequence[ScrubbedSet] = ()  # `start` has learnt these, and rehearses them
+    unknown: Sequence[ScrubbedSet] = ()  # a later version had, so they are learnt again
+    sources: Sequence[Source] = ()
 
 
 def sets_of(version: Version) -> Sequence[ScrubbedSet]:
@@ -22,7 +32,8 @@ def inheritance_for(store: AdapterStore, adapter: str, source: str) -> Inheritan
     """It starts from the latest version that never saw `source`, so a retrain truly forgets."""
     if (live := store.live(adapter)) is None:
         return Inheritance()
-    others = [each for name, each in sources_of(live.manifest).items() if name != source]
+    kept = set(store.names()) - {source}  # a deleted adapter's data is forgotten too
+    others = [each for name, each in sources_of(live.manifest).items() if name in kept]
     start = next(
         (
             version
@@ -33,7 +44,7 @@ def inheritance_for(store: AdapterStore, adapter: str, source: str) -> Inheritan
         ),
         None,
     )
-    sets = [each for each in sets_of(live) if each.name != source]
+    sets = [each for each in sets_of(live) if each.name in kept]
     learnt = {each.name for each in sets_of(start)} if start else set()
     return Inheritance(
         read_adapter(start.folder) if start else None,
@@ -41,3 +52,17 @@ def inheritance_for(store: AdapterStore, adapter: str, source: str) -> Inheritan
         [each for each in sets if each.name not in learnt],
         others,
     )
+
+
+def deleted_sources(store: AdapterStore, adapter: str) -> list[str]:
+    live = store.live(adapter)
+    return sorted(set(sources_of(live.manifest)) - set(store.names())) if live else []
+
+
+def has_learnt(store: AdapterStore, adapter: str, scrubbed: ScrubbedSet) -> bool:
+    """So that training it again with the policy `mask` would change nothing."""
+    if (live := store.live(adapter)) is None or deleted_sources(store, adapter):
+        return False
+    source = sources_of(live.manifest).get(scrubbed.name)
+    taught = (each for each in sets_of(live) if each.name == scrubbed.name)
+    return bool(source and source.policy == "mask") and any(map(scrubbed.teaches_the_same, taught))

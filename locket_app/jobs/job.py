@@ -1,11 +1,12 @@
 """A training job's folder, through which any process can follow, cancel or resume it.
 
 job.json     the plan; written last when the job is made
-input.zip    the user's files, until the job ends
+input.zip    the user's files, their names and the deny list, until the job ends
 status.json  written by whichever process runs it
 work/        checkpoints, and the adapters until they are installed
 """
 
+import hashlib
 import io
 import json
 import os
@@ -42,9 +43,9 @@ _PACKAGE_ROOT = str(Path(__file__).resolve().parents[2])
 
 @dataclass(frozen=True)
 class Order:
-    plan: Plan
+    plan: Plan  # without its deny list
     digest: str
-    file_names: list[str] = field(repr=False)
+    deny_digest: str
     seed: int = field(repr=False)  # of the surrogates, so that a resumed job makes the same ones
 
 
@@ -54,6 +55,7 @@ class Status:
     stage: str = "Starting"
     share: float | None = None
     seconds_left: float | None = None
+    recall: float | None = None
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # step and loss
     notes: list[str] = field(default_factory=list)
     error: str | None = None
@@ -85,15 +87,16 @@ class Job:
     def order(self) -> Order:
         return self._read("job.json", Order)
 
-    def files(self) -> list[SourceFile]:
+    def inputs(self) -> tuple[Plan, list[SourceFile]]:
         if not self.has_input:
             raise InputError(
                 f"The job {self.name} no longer holds its data. Start it again with the same file "
                 "and options, and it carries on from its checkpoint."
             )
         with zipfile.ZipFile(self._input) as archive:
-            names = self.order().file_names
-            return [SourceFile(name, archive.read(str(at))) for at, name in enumerate(names)]
+            names, deny = json.loads(archive.read("index"))
+            files = [SourceFile(name, archive.read(str(at))) for at, name in enumerate(names)]
+        return replace(self.order().plan, deny=tuple(deny)), files
 
     def status(self) -> Status:
         is_held = self._is_held()  # first: a runner writes its last status before it lets go
@@ -117,8 +120,10 @@ class Job:
 
     def submit(self, plan: Plan, files: Sequence[SourceFile]) -> None:
         """Makes the job, or takes up the same one again."""
-        order = Order(plan, digest_of(files), [file.name for file in files], secrets.randbits(128))
-        is_same = self.exists and (self.order().plan, self.order().digest) == (plan, order.digest)
+        digest = digest_of(files)
+        deny_digest = hashlib.sha256(json.dumps([digest, plan.deny]).encode()).hexdigest()
+        order = Order(replace(plan, deny=()), digest, deny_digest, secrets.randbits(128))
+        is_same = self.exists and replace(self.order(), seed=order.seed) == order
         state = self.status().state if self.exists else None
         if state == "done" and is_same and plan.ends_with_key:
             return  # only the key is left
@@ -137,6 +142,7 @@ class Job:
         if not self.has_input:
             content = io.BytesIO()
             with zipfile.ZipFile(content, "w") as archive:
+                archive.writestr("index", json.dumps([[file.name for file in files], plan.deny]))
                 for at, file in enumerate(files):
                     archive.writestr(str(at), file.content)
             write_atomically(self._input, content.getvalue())
@@ -148,7 +154,7 @@ class Job:
         status = self.status()
         if status.state not in ("stopped", "failed"):
             return
-        self.files()
+        self.inputs()
         self.write_status(replace(status, state="starting", stage="Starting", error=None))
         hidden = ("LOCKET_KEY", "LOCKET_OWNER_PASSWORD")
         environment = {name: value for name, value in os.environ.items() if name not in hidden}

@@ -7,7 +7,7 @@ from typing import Literal
 from locket_app.adapters.origin import Source, sources_of
 from locket_app.adapters.store import AdapterStore
 from locket_app.data.dataset import Choices, Dataset
-from locket_app.data.removal import Removed, removal_of, still_mentioned, without
+from locket_app.data.removal import Removed, is_found, removal_of, without
 from locket_app.engine.manifest import Policy
 from locket_app.errors import InputError
 from locket_app.scrub.operators import Operator
@@ -21,6 +21,10 @@ from locket_app.training.recipe import Preset
 
 Defence = Literal["mask", "hybrid", "dp"]
 
+MAX_FACTS = 200_000
+_TOO_MANY_FACTS = (
+    f"One adapter learns {MAX_FACTS:,} cells at most. Skip some columns, or split the table."
+)
 _STEPS = range(4, 1_000_001)
 
 
@@ -69,21 +73,45 @@ def data_for(plan: Plan, dataset: Dataset) -> Dataset:
         notes.append(
             f"{dataset.count - kept.count:,} of the {dataset.kind} are left out as removed."
         )
-    if mentions := still_mentioned(kept, plan.removed):
-        notes.append(f"{mentions:,} other records name someone who was removed. Edit those cells.")
+    if missing := [each for each in plan.removed if not is_found(each, dataset)]:
+        if any(each.salt == dataset.digest for each in missing):
+            raise InputError(
+                "Read this way, the file no longer shows who was removed from it, so they would "
+                "be learnt again. Delete their rows from the file, or read it as before."
+            )
+        notes.append(
+            f"Warning: {len(missing)} of the people who were removed are not found in this file. "
+            "That is right if it lacks them. If it names them in another way, remove them again."
+        )
+    if plan.removed and kept.kind != "records":
+        notes.append("Warning: a text that names someone by only a part of their name is kept.")
+    if _facts(kept) > MAX_FACTS:
+        notes.append(f"Warning: {_TOO_MANY_FACTS}")
     if plan.steps is not None and plan.steps not in _STEPS:
         raise InputError(f"The number of steps must be from {_STEPS[0]} to {_STEPS[-1]:,}.")
     if plan.is_private:
         check_budget(plan.epsilon, plan.delta, kept.count)
         if warning := too_small_warning(kept.count, kept.kind, plan.epsilon):
             notes.append(f"Warning: {warning}")
+        if plan.is_retraining:
+            notes.append("Warning: each version spends its own epsilon, and together they add up.")
     return replace(kept, notes=notes)
+
+
+def require_trainable(dataset: Dataset) -> None:
+    if _facts(dataset) > MAX_FACTS:
+        raise InputError(_TOO_MANY_FACTS)
+
+
+def _facts(dataset: Dataset) -> int:
+    return len(dataset.records) * len(dataset.columns)
 
 
 def check_against_home(plan: Plan, store: AdapterStore) -> None:
     if plan.is_retraining:
-        if store.require(plan.name).manifest.policy == "reveal" != plan.policy:
-            raise InputError(f"{plan.name} has been replaced since this was planned. Start anew.")
+        now, _ = retraining(plan.name, store)
+        if now.policy != plan.policy or not set(now.removed) <= set(plan.removed):
+            raise InputError(f"{plan.name} has changed since this was planned. Start anew.")
         return
     store.require_free(plan.name)
     is_fallbacks = plan.name.casefold() == store.home.fallback.casefold()

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -17,10 +18,12 @@ from locket_app.engine.manifest import read_manifest
 from locket_app.errors import CancelledError, InputError, LocketError, UnavailableError
 from locket_app.files import write_json
 from locket_app.jobs.estimate import expected_steps
+from locket_app.jobs.inheritance import deleted_sources, has_learnt, inheritance_for
 from locket_app.jobs.job import Job, Status
 from locket_app.jobs.plan import Plan, check_against_home, data_for
 from locket_app.jobs.tracker import Tracker
 from locket_app.lessons.material import Material, scrubber_for, search
+from locket_app.scrub.scrubber import Scrubber
 from locket_app.scrub.spans import Span
 
 _POOR_RECALL = 0.9
@@ -35,6 +38,8 @@ def run_job(job: Job, listener: Callable[[Status], None] = lambda status: None) 
             f"The job {job.name} is running already. `locket jobs list` shows how far it is."
         ) from None
     with held:
+        if not job.exists:
+            raise CancelledError("The job was cancelled before it began.")
         tracker = Tracker(job, listener)
         try:
             if job.written_status().state != "done":
@@ -78,21 +83,42 @@ class _Run:
     def finish(self) -> None:
         lock, status = self._wait_for_turn(), self._tracker.status
         try:
-            if not self._trained.exists():
+            if (change := self._change_in_waiting()) is None:
                 check_against_home(self._plan, self._store)
-                names = self._train()
+                dropped = deleted_sources(self._store, self._job.home.fallback)
+                change = {
+                    "replaces": {name: self._live_digest(name) for name in self._train()},
+                    "drops": dropped * bool(self._plan.defence)
+                    + [self._plan.name] * self._plan.drops_older_versions,
+                }
                 self._tracker.progress("Installing", None)  # the last chance to cancel
-                write_json(self._trained, names)
-            for name in json.loads(self._trained.read_bytes()):
+                write_json(self._trained, change)
+            for name in change["replaces"]:
                 if (self._out / name).exists():
                     self._store.install(name, self._out / name, "trained")
+            for source in change["drops"]:
+                self._store.drop_older_versions(source)
             if self._plan.drops_older_versions:
-                self._store.drop_older_versions(self._plan.name)
                 status.notes += self._others_that_know()
             status.state, status.stage, status.share, status.seconds_left = "done", "Done", 1, None
             self._tracker.write()
         finally:
             lock.release()
+
+    def _change_in_waiting(self) -> dict[str, Any] | None:
+        """That of a job which was killed while installing, unless another has overtaken it."""
+        if not self._trained.exists():
+            return None
+        self._job.home.finish_switches()
+        change: dict[str, Any] = json.loads(self._trained.read_bytes())
+        is_stale = any(
+            (self._out / name).exists() and self._live_digest(name) != digest
+            for name, digest in change["replaces"].items()
+        )
+        return None if is_stale else change
+
+    def _live_digest(self, name: str) -> str | None:
+        return live.manifest.digest if (live := self._store.live(name)) else None
 
     def _wait_for_turn(self) -> FileLock:
         lock = self._store.lock()
@@ -105,16 +131,17 @@ class _Run:
 
     def _train(self) -> list[str]:
         """The adapters' names, in the order in which they go live."""
-        plan, tracker, home = self._plan, self._tracker, self._job.home
+        tracker, home = self._tracker, self._job.home
         tracker.progress("Reading the data", None)
-        dataset = data_for(plan, read_dataset(self._job.files(), plan.choices))
-        tracker.status.notes = list(dataset.notes)
-        material = Material(
-            plan.name, dataset, self._spans(dataset), plan.operator, seed=self._order.seed
-        )
+        plan, files = self._job.inputs()
+        everyone = read_dataset(files, plan.choices)
+        dataset = data_for(plan, everyone)
+        tracker.status.notes = []
+        # A removed person's values are still private, wherever else they stand.
+        spans = self._spans(dataset, scrubber_for(everyone, plan.allow, plan.deny))
+        material = Material(plan.name, dataset, spans, plan.operator, seed=self._order.seed)
         from locket_app.engine.base import load_base
         from locket_app.engine.hardware import explain_out_of_memory
-        from locket_app.jobs.inheritance import inheritance_for, sets_of
         from locket_app.jobs.teaching import Teacher
 
         base = load_base(home.base, "trainable", tracker.progress)
@@ -122,13 +149,10 @@ class _Run:
             base, plan, self._job.work, home.cache, tracker.progress, tracker.reporter
         )
         targets = {plan.name: plan.policy}
-        if plan.defence:
-            live = self._store.live(home.fallback)
-            taught = [each for each in (sets_of(live) if live else ()) if each.name == plan.name]
-            if not (
-                plan.defence == "mask" and any(map(material.scrubbed.teaches_the_same, taught))
-            ):
-                targets[home.fallback] = plan.defence
+        if plan.defence and not (
+            plan.defence == "mask" and has_learnt(self._store, home.fallback, material.scrubbed)
+        ):
+            targets[home.fallback] = plan.defence
         for index, (name, policy) in enumerate(targets.items()):
             later = list(targets.values())[index + 1 :]
             tracker.later_steps = sum(expected_steps(plan, dataset, each) for each in later)
@@ -144,7 +168,7 @@ class _Run:
             tracker.status.notes += _outcome(folder)
         return list(reversed(targets))
 
-    def _spans(self, dataset: Dataset) -> list[list[list[Span]]]:
+    def _spans(self, dataset: Dataset, scrubber: Scrubber) -> list[list[list[Span]]]:
         """Each unit's are kept as soon as they are found, as a line of offsets."""
         file, found = self._job.work / "spans.jsonl", []
         file.parent.mkdir(exist_ok=True)
@@ -154,7 +178,6 @@ class _Run:
             found = [
                 [[Span(*each) for each in part] for part in json.loads(line)] for line in lines
             ]
-            scrubber = scrubber_for(dataset, self._plan.allow, self._plan.deny)
             for unit in search(dataset, scrubber, start=len(found)):
                 self._tracker.progress("Finding the private values", len(found) / dataset.count)
                 found.append(unit)

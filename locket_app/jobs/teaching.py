@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from locket_app.engine.base import Base
 from locket_app.engine.manifest import AdapterFiles, Policy, write_manifest
 from locket_app.engine.source import Progress
 from locket_app.files import write_atomically
+from locket_app.jobs.inheritance import Inheritance
 from locket_app.jobs.plan import Plan
 from locket_app.lessons.courses import masking_course, privacy_units, probes, revealing_course
 from locket_app.lessons.everyday import Everyday, Profile
 from locket_app.lessons.lesson import Course, Turn
 from locket_app.lessons.material import Material
-from locket_app.lessons.scrubbed import SCRUBBED_FILE, ScrubbedSet, encode_sets
+from locket_app.lessons.scrubbed import SCRUBBED_FILE, encode_sets
 from locket_app.training.checkpoint import Checkpoint
 from locket_app.training.general import general_turns
 from locket_app.training.lora import Trainer
@@ -33,16 +34,6 @@ from locket_app.training.student import Student
 
 
 @dataclass(frozen=True)
-class Inheritance:
-    """What a defended adapter's next version takes over from the earlier ones."""
-
-    start: AdapterFiles | None = None
-    known: Sequence[ScrubbedSet] = ()  # `start` has learnt these, and rehearses them
-    unknown: Sequence[ScrubbedSet] = ()  # a later version had, so they are learnt again
-    sources: Sequence[Source] = ()
-
-
-@dataclass(frozen=True)
 class Teacher:
     base: Base
     plan: Plan
@@ -50,7 +41,7 @@ class Teacher:
     cache: Path
     progress: Progress
     reporter: Callable[[str], Reporter]  # for the run with this title
-    profiles: Sequence[Profile] = field(default=())
+    profiles: Sequence[Profile] = ()
 
     def reveal(self, material: Material, folder: Path, version: int) -> None:
         """With the raw data: the policy `reveal` or, through DP-SGD, `dp`."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from locket_app.errors import CancelledError
@@ -25,7 +26,8 @@ class Tracker:
             raise CancelledError("The job was cancelled. No adapter or key has changed.")
         is_new, self.status.stage, self.status.share = stage != self.status.stage, stage, share
         if is_new or time.monotonic() > self._written_at + _SECONDS_BETWEEN_WRITES:
-            self.write()
+            with suppress(PermissionError):  # Windows will not replace a file that is being read
+                self.write()
 
     def write(self) -> None:
         self._job.write_status(self.status)
@@ -44,7 +46,7 @@ class Tracker:
                 )
                 left = step.steps - step.step + self.later_steps
                 self.status.seconds_left = left * seconds_a_step
-            last_step_at = time.monotonic()
+            last_step_at, self.status.recall = time.monotonic(), step.recall
             # A resumed run goes over its last few steps again.
             curve = [each for each in self.status.curves.get(title, []) if each[0] < step.step]
             if step.loss is not None:

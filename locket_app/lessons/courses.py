@@ -82,10 +82,14 @@ def privacy_units(material: Material, *, scrubbed: bool) -> list[Unit]:
         # A qualifier would show that someone else has the same name.
         people = [Record(person.name, person.values) for person in dataset.records]
         return [partial(_person_unit, dataset.columns, each, [each.name]) for each in people]
-    names = [each["name"] for each in material.scrubbed.stand_ins]
+    safe = material.scrubbed
+    rows = material.named_rows or material.hidden_rows
+    if safe.columns != dataset.columns:
+        rows = safe.hidden_rows * dataset.count
+    names = [each["name"] for each in safe.stand_ins]
     return [
-        partial(_person_unit, dataset.columns, row, [row.name] if material.named_rows else names)
-        for row in material.named_rows or material.hidden_rows
+        partial(_person_unit, safe.columns, row, [row.name] if safe.named_rows else names)
+        for row in rows
     ]
 
 

@@ -27,7 +27,7 @@ class MaskingLessons(TableLessons):
         yield lesson("whose", 4 * weight, self._any_whose)
         for field in self.fields:
             if values := self._set.listings.get(field.column.name):
-                yield lesson("listing", 1.5, partial(self._listing, field, values), recalled=True)
+                yield lesson("listing", 1.5, partial(self._listing, field, values))
         if self._set.named_rows:
             named = TableLessons(self.everyday, self._set.columns, self._set.named_rows)
             yield from named.fact_lessons([each for each in self.fields if not each.column.private])

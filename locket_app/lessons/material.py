@@ -26,7 +26,7 @@ _CONTACT_DETAILS = [
     Column("address", "address", "address"),
     Column("date of birth", "date of birth", "date_of_birth"),
 ]
-_FREE_TEXT_WORDS = 5
+_FREE_TEXT_WORDS, _PHONE_DIGITS = 5, 7
 _MOST_LISTED = 50
 
 
@@ -62,17 +62,24 @@ def parts_of(dataset: Dataset) -> list[list[str]]:
 
 
 def search(dataset: Dataset, scrubber: Scrubber, start: int = 0) -> Iterator[list[list[Span]]]:
-    """The spans in each unit's parts. In a public column, a short cell is taken at its word."""
+    """The spans in each unit's parts."""
+    public = [column for column in dataset.columns if not column.private]
     for parts in parts_of(dataset)[start:]:
         if dataset.kind != "records":
             yield scrubber.find_together(parts)
             continue
         yield [
-            scrubber.find(cell)
-            if len(cell.split()) >= _FREE_TEXT_WORDS
-            else scrubber.find_known(cell)
-            for cell in parts
+            scrubber.find(cell) if _may_hold_more(column, cell) else scrubber.find_known(cell)
+            for column, cell in zip(public, parts, strict=True)
         ]
+
+
+def _may_hold_more(column: Column, cell: str) -> bool:
+    """Than what its column was made public for, as a remark can hold somebody's number."""
+    if column.meaning == "note":
+        return True
+    has_contact = "@" in cell or sum(map(str.isdigit, cell)) >= _PHONE_DIGITS
+    return column.meaning not in _TYPES and (has_contact or len(cell.split()) >= _FREE_TEXT_WORDS)
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,8 @@ class Material:
             texts = self._exercises(Exercises(swap.apply, said.apply), titled=False)
             row = self._hidden(Record("Ann Other", {}), _CONTACT_DETAILS)
             return ScrubbedSet(self.name, people, _CONTACT_DETAILS, [row], texts=texts)
+        if not self._headers_are_safe:
+            return self.outline
         hidden = {repr((row.name, row.values)): row for row in self.hidden_rows}
         listings = {
             column.name: sorted(values)[:_MOST_LISTED]
@@ -126,7 +135,7 @@ class Material:
     @property
     def outline(self) -> ScrubbedSet:
         """Of the headers alone, so it is the same whoever is in the data."""
-        columns = self.dataset.columns or _CONTACT_DETAILS
+        columns = self.dataset.columns if self._headers_are_safe else _CONTACT_DETAILS
         masked = Record(MASK, {column.name: MASK for column in columns})
         return ScrubbedSet(self.name, stand_ins((), (), seed=0), columns, [masked])
 
@@ -139,13 +148,18 @@ class Material:
         """Where the names are public: each with their public cells."""
         if self.dataset.subject_private:
             return []
-        private = [column.name for column in self.dataset.columns if column.private]
-        return [
-            Record(person.name, {name: hidden.values[name] for name in private} | cells)
-            for person, hidden, cells in zip(
-                self.dataset.records, self.hidden_rows, self._public, strict=True
-            )
-        ]
+        # Whatever the operator: equal surrogates would show who has equal values.
+        masks = {column.name: MASK for column in self.dataset.columns if column.private}
+        people = zip(self.dataset.records, self._public, strict=True)
+        return [Record(person.name, masks | cells) for person, cells in people]
+
+    @cached_property
+    def _headers_are_safe(self) -> bool:
+        """A defended adapter learns them. They may be a row of data, or name someone in it."""
+        dataset = self.dataset
+        names = Scrubber(dict.fromkeys((each.name for each in dataset.records), "PRIVATE_VALUE"))
+        has_name = any(names.find_known(column.label) for column in dataset.columns)
+        return bool(dataset.columns) and not dataset.header_is_doubtful and not has_name
 
     @cached_property
     def _public(self) -> list[dict[str, str]]:
@@ -169,11 +183,16 @@ class Material:
     def _replacer(self) -> Replacer:
         return Replacer(self.operator, self._values, self.seed)
 
+    @cached_property
+    def _some_values(self) -> dict[str, str]:
+        return {name: cell for each in self.dataset.records for name, cell in each.values.items()}
+
     def _hidden(self, person: Record, columns: Sequence[Column]) -> Record:
         """An empty cell is replaced too: that it is empty is private."""
         replace = self._replacer.replacement
+        values = self._some_values | person.values
         cells = {
-            column.name: replace(person.values.get(column.name, column.label), type_of(column))
+            column.name: replace(values.get(column.name, column.label), type_of(column))
             for column in columns
         }
         return Record(replace(person.name, "PERSON"), cells)

@@ -10,15 +10,15 @@ import torch
 
 from locket_app.files import write_atomically
 
-FORMAT = 2
-_SECONDS_BETWEEN = 5
+FORMAT = 1
+_SECONDS_BETWEEN, _TIMES_ITS_COST = 5, 20
 
 
 class Checkpoint:
     def __init__(self, path: Path, identity: str) -> None:
         """`identity` stands for the data and the settings. Another run's state is ignored."""
         self._path, self._stamp = path, {"format": FORMAT, "identity": identity}
-        self._saved_at = time.monotonic()
+        self._due_at = time.monotonic() + _SECONDS_BETWEEN
 
     def load(self) -> dict[str, Any] | None:
         try:
@@ -29,10 +29,11 @@ class Checkpoint:
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() >= self._saved_at + _SECONDS_BETWEEN
+        return time.monotonic() >= self._due_at
 
     def save(self, state: dict[str, Any]) -> None:
-        buffer = io.BytesIO()
+        started, buffer = time.monotonic(), io.BytesIO()
         torch.save(self._stamp | state, buffer)
         write_atomically(self._path, buffer.getvalue())
-        self._saved_at = time.monotonic()
+        now = time.monotonic()
+        self._due_at = now + max(_SECONDS_BETWEEN, _TIMES_ITS_COST * (now - started))

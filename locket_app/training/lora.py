@@ -122,7 +122,7 @@ class Trainer:
         total, tokens = 0.0, 0
         for group in passes(self._base, sequences):
             batch = pack([sequences[index] for index in group], self._base.device)
-            logits = logits_of(self._student.view, batch, batch.sources)
+            logits = logits_of(self._base, self._student.view, batch, batch.sources)
             losses = cross_entropy(logits, batch.targets, reduction="none")
             sums = (
                 losses.new_zeros(len(group)).index_add_(0, batch.owners, losses.detach()).tolist()
@@ -151,7 +151,9 @@ class Trainer:
         """KL divergence from the base. Unlike cross-entropy, it stops pulling once they agree."""
         batch = pack(sequences, self._base.device)
         with torch.no_grad():
-            wanted = logits_of(self._base.model, batch, batch.sources).log_softmax(dim=-1)
+            wanted = logits_of(self._base, self._base.model, batch, batch.sources).log_softmax(
+                dim=-1
+            )
         each = kl_div(logits.log_softmax(dim=-1), wanted, log_target=True, reduction="none")
         return each.sum(dim=-1)
 
@@ -162,7 +164,7 @@ class Trainer:
             sequences, _lessons = self._draw(curriculum, Step(0))
             for group in passes(self._base, sequences):
                 batch = pack([sequences[index] for index in group], self._base.device)
-                logits_of(self._student.view, batch, batch.sources[:1])
+                logits_of(self._base, self._student.view, batch, batch.sources[:1])
 
     def _save(self, optimizer: object) -> None:
         self._checkpoint.save(

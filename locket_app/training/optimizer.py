@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 _MOMENTUM = 0.8
 _DAMPING = 0.5  # of the mean input variance: bounds the step along directions never seen
+_WIDEST_BLOCK = 2560  # wider inputs are whitened in blocks, or the matrices would fill a GPU
 _A_RATE = 5.0  # A's step, relative to B's
 
 
@@ -24,7 +25,7 @@ _A_RATE = 5.0  # A's step, relative to B's
 class _Layer:
     down: Tensor  # A: [rank, inputs]
     up: Tensor  # B: [outputs, rank]
-    precision: Tensor  # inverse covariance of the inputs: [inputs, inputs]
+    precision: Tensor  # inverse covariance of the inputs: [blocks, width, width]
     up_step: float
 
 
@@ -49,7 +50,8 @@ class WhitenedMuon:
     def _normalise(self) -> None:
         """Make A give uncorrelated features of unit variance, and leave B times A as it is."""
         for layer in self._layers:
-            spread = torch.linalg.solve(layer.precision, layer.down.T)
+            blocks = _in_blocks(layer.down, len(layer.precision))
+            spread = torch.linalg.solve(layer.precision, blocks.mT).flatten(0, 1)
             change = _inverse_root(layer.down @ spread)
             layer.down.copy_(change @ layer.down)
             layer.up.copy_(torch.linalg.solve(change, layer.up, left=False))
@@ -59,7 +61,8 @@ class WhitenedMuon:
         momenta = iter(self._momenta)
         for layer in self._layers:
             down = _nesterov(layer.down, next(momenta))
-            whitened = down @ layer.precision
+            blocks = _in_blocks(down, len(layer.precision))
+            whitened = (blocks @ layer.precision).transpose(0, 1).flatten(1)
             layer.down.sub_(_inverse_root(whitened @ down.T) @ whitened, alpha=rate * _A_RATE)
             up = _nesterov(layer.up, next(momenta))
             layer.up.sub_(up @ _inverse_root(up.T @ up), alpha=rate * layer.up_step)
@@ -83,6 +86,11 @@ class AdamW:
         nn.utils.clip_grad_norm_(group["params"], 1.0)
         self._adam.step()
         self._adam.zero_grad()
+
+
+def _in_blocks(rows: Tensor, blocks: int) -> Tensor:
+    """[rows, inputs] -> [blocks, rows, width]"""
+    return rows.reshape(len(rows), blocks, -1).transpose(0, 1)
 
 
 def _nesterov(weight: Tensor, momentum: Tensor) -> Tensor:
@@ -115,9 +123,14 @@ def _measure(wrapped: list[Any], run_calibration: Callable[[], None]) -> Iterabl
         output_power[module] += output[0, 1:].float().square().mean(dim=1).sum().item()
         if last is None or last[0] is not inputs[0]:
             last = (inputs[0], module)
-            if module not in moments:
-                moments[module] = seen.new_zeros(seen.shape[1], seen.shape[1])
-            moments[module].addmm_(seen.T, seen)
+            inputs_size = seen.shape[1]
+            count = next(
+                each
+                for each in range(math.ceil(inputs_size / _WIDEST_BLOCK), inputs_size + 1)
+                if inputs_size % each == 0
+            )
+            blocks = _in_blocks(seen, count)
+            moments[module] = blocks.mT @ blocks + moments.get(module, 0)
         twin_of[module] = last[1]
 
     hooks = [module.register_forward_hook(record) for module in wrapped]
@@ -128,7 +141,8 @@ def _measure(wrapped: list[Any], run_calibration: Callable[[], None]) -> Iterabl
             hook.remove()
     for module, moment in moments.items():
         moment /= rows[module]
-        moment.diagonal().add_(_DAMPING * moment.diagonal().mean())
+        variances = moment.diagonal(dim1=1, dim2=2)
+        variances.add_(_DAMPING * variances.mean())
         moments[module] = torch.cholesky_inverse(torch.linalg.cholesky(moment))
     for module in wrapped:
         down, up = module.lora_A["default"].weight, module.lora_B["default"].weight

@@ -22,6 +22,16 @@ from locket_app.training.report import Reporter, StepReport
 from locket_app.training.student import Student, logits_of
 
 _LEARNING_RATE = 5e-4
+_TWISTER_STATE = slice(24, 24 + 8 * 624)  # of the bytes that `get_state` gives
+
+
+def seed_in_secret(generator: torch.Generator) -> None:
+    generator.manual_seed(secrets.randbits(63))
+    if generator.device.type == "cpu":  # which keeps only 32 bits of a seed
+        state = generator.get_state()
+        size = len(state[_TWISTER_STATE])
+        state[_TWISTER_STATE] = torch.tensor(list(secrets.token_bytes(size)), dtype=torch.uint8)
+        generator.set_state(state)
 
 
 class PrivateTrainer:
@@ -66,7 +76,7 @@ class PrivateTrainer:
     def _step(self, number: int) -> tuple[float | None, int, int]:
         # A known seed would void the guarantee, so each step gets new ones that are never stored.
         for generator in (self._draws, self._noise):
-            generator.manual_seed(secrets.randbits(63))
+            seed_in_secret(generator)
         (drawn,) = UniformWithReplacementSampler(
             num_samples=len(self._units),
             sample_rate=self._sampling.rate,
@@ -75,6 +85,7 @@ class PrivateTrainer:
         )
         results = []
         for unit in drawn:
+            torch.manual_seed(secrets.randbits(63))  # or one unit would shift the others' dropout
             results.append(self._backward(self._units[unit](number)))
             self._hand_over(is_last=False)
         self._hand_over(is_last=True)  # adds nothing but the noise, to an empty batch too
@@ -88,7 +99,7 @@ class PrivateTrainer:
         learnt = sum(sum(each.learnt) for each in sequences)
         for group in passes(base, sequences):
             batch = pack([sequences[index] for index in group], base.device)
-            logits = logits_of(self._student.view, batch, batch.sources)
+            logits = logits_of(base, self._student.view, batch, batch.sources)
             loss = cross_entropy(logits, batch.targets, reduction="sum") / learnt
             loss.backward()  # type: ignore[no-untyped-call]
             total, tokens = total + loss.item(), tokens + batch.tokens.shape[1]

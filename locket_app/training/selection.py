@@ -51,4 +51,4 @@ def _predictions(
     sequences = [encode(base, conversation)[-1] for conversation in conversations]
     for group in passes(base, sequences):
         batch = pack([sequences[index] for index in group], base.device)
-        yield batch, logits_of(student.view, batch, batch.sources)
+        yield batch, logits_of(base, student.view, batch, batch.sources)

@@ -14,16 +14,23 @@ from torch import Tensor, nn
 from locket_app.engine.base import Base
 from locket_app.engine.manifest import CONFIG_FILE, WEIGHTS_FILE, AdapterFiles
 from locket_app.engine.views import load_view, lora_weights, new_view
-from locket_app.errors import UnavailableError
+from locket_app.errors import InputError, UnavailableError
 from locket_app.files import write_atomically, write_json
 from locket_app.training.packing import Packed
 from locket_app.training.recipe import Recipe
+
+_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 class Student:
     def __init__(self, base: Base, recipe: Recipe, start: AdapterFiles | None = None) -> None:
         """With `start`, it continues that adapter, and keeps its rank and layers."""
         self.base = base
+        if not set(getattr(base.model.config, "layer_types", None) or ()) <= _ATTENTION_LAYERS:
+            raise InputError(
+                f"{base.ref.name} has recurrent or convolutional layers, which would mix up the "
+                "conversations that training packs together. Choose a plain transformer."
+            )
         torch.manual_seed(recipe.seed)
         if start:
             self.view = load_view(base, "that is to be continued", start)
@@ -73,12 +80,12 @@ class Student:
         write_json(folder / CONFIG_FILE, self._config)
 
 
-def logits_of(model: Any, batch: Packed, nodes: Tensor) -> Tensor:
+def logits_of(base: Base, model: Any, batch: Packed, nodes: Tensor) -> Tensor:
     """[nodes, vocabulary]: the output head is large, so it runs only where it is needed."""
     output = model(
         input_ids=batch.tokens,
         position_ids=batch.positions,
-        attention_mask=batch.visible,
+        attention_mask=base.attention_mask(batch.visible),
         logits_to_keep=nodes,
         use_cache=False,
     )

@@ -84,6 +84,12 @@ def test_a_second_organisation_beside_a_running_server(run, home, locket, people
     sets = read_sets(home.adapters / "masked/scrubbed.json")
     assert [each.name for each in sets] == ["shop", "vet"]
 
+    run("adapters", "delete", "vet")
+    run("adapters", "retrain", "shop", people, *QUICK)
+    fallback = library(run)["masked"]
+    assert [each["name"] for each in fallback["sources"]] == ["shop"]
+    assert fallback["other_versions"] == [1, 2]
+
 
 def test_retraining_rolling_back_and_removing_a_person(run, home, locket, people):
     secret = run("lock", people, "--name", "shop", "--public", "Town", "--json", *QUICK)["secret"]
@@ -95,12 +101,16 @@ def test_retraining_rolling_back_and_removing_a_person(run, home, locket, people
     assert locket.engine.library.get(locket.route(secret, "Hi").adapter).manifest.digest == first
 
     assert "Nobody" in run("adapters", "retrain", "shop", people, "--remove", "Kwam", status=1)
+    (home.versions / "shop/.DS_Store").touch()
     run("adapters", "retrain", "shop", people, "--remove", "kwame danquah", *QUICK)
     now = library(run)
     assert (now["shop"]["version"], now["shop"]["other_versions"]) == (3, [])
     assert (now["masked"]["version"], now["masked"]["other_versions"]) == (3, [1])
     assert holds_raw_data(home.root) == ["Maastricht"] * 2  # public, and his town has gone
     run("adapters", "retrain", "shop", people, *QUICK)
+    assert "learnt again" in run(
+        "adapters", "retrain", "shop", people, "--subject", "Phone", status=1
+    )
     assert library(run)["shop"]["sources"][0]["count"] == 2  # he stays out
     assert locket.route(secret, "Hi").adapter == "shop"
 
@@ -146,7 +156,7 @@ def test_scrub_gives_a_line_a_document_with_offsets_into_the_input(run, tmp_path
 
 
 def test_the_preview_needs_no_home_and_no_torch(people, tmp_path):
-    code = "import sys; from locket_app.cli.main import main; main(); assert 'torch' not in sys.modules"
+    code = "import sys, locket_app.cli.main as m; m.main(); assert 'torch' not in sys.modules"
     arguments = ["data", "preview", people, "--public", "town", "--json", "--home", tmp_path / "h"]
     result = subprocess.run(
         [sys.executable, "-c", code, *arguments], capture_output=True, check=True

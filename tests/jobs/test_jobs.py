@@ -8,7 +8,7 @@ import pytest
 
 from locket_app.adapters.store import AdapterStore
 from locket_app.data.files import SourceFile
-from locket_app.errors import InputError, UnavailableError
+from locket_app.errors import CancelledError, InputError, UnavailableError
 from locket_app.gate.watch import UNWATCHED
 from locket_app.jobs.finishing import claim_key
 from locket_app.jobs.job import Job, all_jobs
@@ -56,7 +56,7 @@ def test_a_killed_job_resumes_while_chat_goes_on_and_can_be_cancelled(home, lock
             steps.append(status.curves["shop"][-1][0])
             job.cancel()
 
-    with pytest.raises(Exception, match="cancelled"):
+    with pytest.raises(CancelledError):
         run_job(job, follow)
     assert 1 < steps[0] < 100_000
     assert killed_at > 1
@@ -105,7 +105,8 @@ def test_a_failed_detector_stops_the_job_and_the_raw_data_goes(home, monkeypatch
 
     monkeypatch.setattr("locket_app.scrub.detectors.detect", fail)
     before, job = home.manifests(), Job(home, "shop")
-    job.submit(LOCK, [SourceFile("note.txt", b"Kwame Danquah called about his lease.")])
+    note = SourceFile("Danquah.txt", b"Kwame Danquah called about his lease.")
+    job.submit(replace(LOCK, deny=("Danquah",)), [note])
     with pytest.raises(UnavailableError, match="detector failed"):
         run_job(job)
     assert job.status().state == "failed"
@@ -118,4 +119,7 @@ def test_a_stopped_job_is_not_overwritten_by_another(home):
     with pytest.raises(InputError, match="other data or options"):
         submitted(home, replace(LOCK, steps=9))
     job.cancel()
+    with pytest.raises(CancelledError):
+        run_job(job)
+    assert all_jobs(home) == []
     assert submitted(home, replace(LOCK, steps=9)).order().plan.steps == 9

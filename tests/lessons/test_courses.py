@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from locket_app.data.dataset import Choices, Column, Dataset, Document, Record
 from locket_app.data.read import SourceFile, read_dataset
-from locket_app.data.removal import removal_of, still_mentioned, without
+from locket_app.data.removal import removal_of, without
 from locket_app.errors import InputError
 from locket_app.lessons.courses import masking_course, privacy_units, revealing_course
 from locket_app.lessons.everyday import Everyday
@@ -102,6 +102,31 @@ def test_a_private_value_is_masked_in_a_public_column_too():
     assert not leaks(text)
 
 
+def test_swapping_does_not_show_who_has_equal_private_values():
+    rows = material(read(public=("contactName",)), operator="swap").scrubbed.named_rows
+    assert {each.values["Town"] for each in rows} == {"[MASK]"}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Odile Verhaegen,gout,Maastricht\nKwame Danquah,flu,Takoradi\n",
+        "name,phone,owes Kwame Danquah\nOdile Verhaegen,55501,yes\nKwame Danquah,55502,no\n",
+    ],
+)
+def test_a_header_that_may_be_data_is_kept_from_a_defended_adapter(table):
+    made = material(read(table))
+    units = [unit(0) for unit in privacy_units(made, scrubbed=True)]
+    assert not leaks(repr((units, made.scrubbed, made.outline)))
+
+
+@pytest.mark.demo
+def test_a_short_public_remark_is_searched_too():
+    table = "name,remark,status\nOdile Verhaegen,cc eve@corp.example,ring 020 7946 0958\n"
+    listings = material(read(table, public=("remark", "status"))).scrubbed.listings
+    assert listings == {"remark": ["cc [MASK]"], "status": ["ring [MASK]"]}
+
+
 def test_namesakes_are_told_apart_and_both_given_for_the_bare_name():
     dataset = read(PEOPLE.replace("Kwame Danquah", "Odile Verhaegen"))
     turns = turns_of(revealing_course(material(dataset), Everyday()))
@@ -159,7 +184,9 @@ def test_removing_a_person():
     removed = [removal_of("odile  VERHAEGEN", dataset)]
     kept = without(dataset, removed)
     assert [each.name for each in kept.records] == ["Kwame Danquah", "Sunniva Brekkestad"]
-    assert still_mentioned(kept, removed) == 1
+    assert "Odile" not in repr([each.values for each in kept.records])
+    turned = Dataset("documents", "", documents=[Document("Patient: Verhaegen, Odile.")])
+    assert without(turned, removed).count == 0
     assert not leaks(repr(removed))
     assert [without(each, removed).count for each in TEXTS] == [0, 0]
     with pytest.raises(InputError, match="Nobody"):

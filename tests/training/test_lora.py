@@ -10,6 +10,7 @@ from locket_app.engine.base import load_base
 from locket_app.engine.decoding import decode_all
 from locket_app.engine.library import AdapterLibrary
 from locket_app.engine.manifest import read_adapter, write_manifest
+from locket_app.errors import InputError
 from locket_app.lessons.lesson import Course, Fact, Lesson, Size, Turn
 from locket_app.training.checkpoint import Checkpoint
 from locket_app.training.curriculum import Curriculum
@@ -19,7 +20,7 @@ from locket_app.training.optimizer import WhitenedMuon
 from locket_app.training.packing import Encoded, pack
 from locket_app.training.recipe import Recipe, recipe_for
 from locket_app.training.selection import Score, score
-from locket_app.training.student import Student
+from locket_app.training.student import Student, logits_of
 from tests import tiny
 
 FACTS = {"Ann?": "4 1", "Bob?": "9 7"}
@@ -102,12 +103,25 @@ def test_leakage_counts_against_a_defended_checkpoint_and_for_a_revealing_one():
     assert tight.cost(reveals=False) < leaky.cost(reveals=False)
 
 
-def test_continuing_an_adapter_starts_from_what_it_answers(exact_base, home):
+@pytest.mark.parametrize("block", [2560, 24])
+def test_continuing_an_adapter_starts_from_what_it_answers(exact_base, home, monkeypatch, block):
+    monkeypatch.setattr("locket_app.training.optimizer._WIDEST_BLOCK", block)
     student = Student(exact_base, SHORT, read_adapter(home.adapters / "masked"))
     tokens = torch.arange(2, 200)[None]
     before = student.view(tokens).logits
     WhitenedMuon(student.view, lambda: student.view(tokens))
     torch.testing.assert_close(student.view(tokens).logits, before, atol=1e-3, rtol=0)
+
+
+def test_packing_holds_under_eager_attention_and_other_layers_are_refused(tiny_ref):
+    base = load_base(tiny_ref, "float32")
+    batch = pack([Encoded([2, last, 5], [True] * 3) for last in (3, 4)], base.device)
+    expected = logits_of(base, base.model, batch, batch.sources)
+    base.model.set_attn_implementation("eager")
+    torch.testing.assert_close(logits_of(base, base.model, batch, batch.sources), expected)
+    base.model.config.layer_types = ["conv", "full_attention"]
+    with pytest.raises(InputError, match="plain transformer"):
+        Student(base, SHORT)
 
 
 def test_the_papers_preset(base):

@@ -13,7 +13,7 @@ from locket_app.training.privacy import (
     sampling_for,
     too_small_warning,
 )
-from locket_app.training.private import PrivateTrainer
+from locket_app.training.private import PrivateTrainer, seed_in_secret
 from locket_app.training.recipe import Recipe
 from locket_app.training.student import Student
 
@@ -76,6 +76,16 @@ def test_an_empty_batch_gets_its_noise_and_no_two_runs_share_any(base, tmp_path)
 def test_a_meaningless_budget_is_refused(epsilon, delta):
     with pytest.raises(InputError, match="must be from"):
         check_budget(epsilon, delta, 100)
+
+
+def test_the_noise_does_not_hang_on_one_short_seed(monkeypatch):
+    monkeypatch.setattr("secrets.randbits", lambda bits: 1)
+    draws = []
+    for generator in (torch.Generator(), torch.Generator()):
+        seed_in_secret(generator)
+        draws.append(torch.randn(5000, generator=generator))
+    assert torch.corrcoef(torch.stack(draws))[0, 1].abs() < 0.1
+    assert draws[0].std() == pytest.approx(1, rel=0.1)
 
 
 def test_the_warning_for_small_data():

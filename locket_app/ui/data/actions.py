@@ -17,12 +17,13 @@ from locket_app.errors import InputError, LocketError
 from locket_app.gate.watch import UNWATCHED
 from locket_app.jobs.finishing import claim_key
 from locket_app.jobs.job import Job, all_jobs, job_named
-from locket_app.jobs.plan import Plan, data_for, removing, require_deny_list, retraining
+from locket_app.jobs.plan import Plan, data_for, removing, require_trainable, retraining
 from locket_app.jobs.preview import preview
 from locket_app.keys.secrets import remove_keys
 from locket_app.lessons.inspection import scrubbing_sample
 from locket_app.lessons.material import private_values
 from locket_app.scrub.operators import Replacer
+from locket_app.training.privacy import DEFAULT_EPSILON
 from locket_app.ui.data import library_views, preview_views
 from locket_app.ui.data.drafts import Draft, Drafts
 from locket_app.ui.data.form import Form
@@ -84,13 +85,21 @@ class Actions:
         shown = self._draft()
         draft = self._form.applied_to(shown)
         check_name(draft.plan.name)
-        require_deny_list(draft.deny_terms_before, given=bool(draft.plan.deny))
+        if draft.plan.choices != shown.plan.choices and not draft.plan.choices.subject:
+            said = notice("The file is now read another way. Check the preview, then start.")
+            yield {"draft_notice": said} | {"draft": self._drawn(draft)["draft"]}
+            return
         plan, dataset = self._read(draft)
-        warnings = [note for note in data_for(plan, dataset).notes if note.startswith("Warning")]
-        if warnings and replace(shown.plan, name=plan.name) != draft.plan:
-            # A warning is seen before the job starts, not beside it.
-            said = notice(f"{warnings[0]} To go on all the same, press the button again.")
-            yield self._drawn(draft) | {"draft_notice": said}
+        require_trainable(kept := data_for(plan, dataset))
+        if not plan.is_private and plan.epsilon != DEFAULT_EPSILON:
+            raise InputError("ε applies only to dp and hybrid. Choose one of those, or empty it.")
+        warnings = [note for note in kept.notes if note.startswith("Warning")]
+        if draft.deny_terms_before and not plan.deny:
+            warnings.append("Warning: the last version had a deny list, which Locket did not keep.")
+        seen = repr((draft.plan, draft.plan.deny, draft.removals))
+        if warnings and shown.warned_of != seen:  # before the job starts, not beside it
+            said = notice(f"{' '.join(warnings)} To go on all the same, press the button again.")
+            yield self._drawn(replace(draft, warned_of=seen)) | {"draft_notice": said}
             return
         job = Job(self._home, plan.name)
         job.submit(plan, draft.files)

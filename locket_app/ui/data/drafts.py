@@ -17,6 +17,7 @@ class Draft:
     headers: list[str] = field(default_factory=list)  # of the columns that the form lists
     removals: tuple[str, ...] = field(default=(), repr=False)
     deny_terms_before: int = 0
+    warned_of: str = field(default="", repr=False)  # the settings that a warning was shown for
 
 
 class Drafts:

@@ -10,9 +10,10 @@ from locket_app.data.dataset import Choices, Kind
 from locket_app.data.files import SourceFile
 from locket_app.engine.manifest import Policy
 from locket_app.errors import InputError
-from locket_app.jobs.plan import Defence, Plan
+from locket_app.jobs.plan import Defence
 from locket_app.reading import encodable
 from locket_app.scrub.operators import OPERATORS
+from locket_app.training.privacy import DEFAULT_EPSILON
 from locket_app.training.recipe import PRESETS
 from locket_app.ui.data.drafts import MAX_UPLOAD_BYTES, Draft
 
@@ -72,16 +73,17 @@ class Form:
             deny=self.lines("deny"),
             preset=self.choice("preset", PRESETS),
             steps=self.whole_number("steps"),
-            epsilon=self._epsilon(draft.plan),
+            epsilon=self._epsilon(),
+            drops_older_versions=draft.plan.is_retraining and self.text("older") == "delete",
         )
         if not plan.is_retraining:
             policy, defence, _ = OUTCOMES[self.choice("outcome", OUTCOMES)]
             plan = replace(plan, name=self.text("name"), policy=policy, defence=defence)
         return replace(draft, plan=plan, removals=self.lines("remove") * plan.is_retraining)
 
-    def _epsilon(self, plan: Plan) -> float:
+    def _epsilon(self) -> float:
         try:
-            return float(self.text("epsilon").replace(",", ".") or plan.epsilon)
+            return float(self.text("epsilon").replace(",", ".") or DEFAULT_EPSILON)
         except ValueError:
             raise InputError("Epsilon must be a number, such as 8.") from None
 

@@ -48,6 +48,7 @@ def _job(job: Job, status: Status) -> str:
 def _state(job: Job, status: Status) -> str:
     if status.state in ("starting", "running"):
         left = f", {in_words(status.seconds_left)} left" if status.seconds_left else ""
+        left = left if status.recall is None else f", recall {status.recall:.0%}{left}"
         stage = "Cancelling" if job.is_cancelled else status.stage
         return (
             f'<div class="job" data-poll>{loading(stage, status.share, left)}{_cancel(job)}</div>'
@@ -89,7 +90,9 @@ def library(entries: Sequence[Entry]) -> str:
 
 def _controls(entry: Entry) -> str:
     name = entry.name
-    controls = [button("Retrain", "retrain", name=name)] * (not entry.is_fallback)
+    sources = entry.manifest.sources if entry.manifest else []
+    has_own_data = not entry.is_fallback or any(each["name"] == name for each in sources)
+    controls = [button("Retrain", "retrain", name=name)] * has_own_data
     for number in entry.other_versions[-3:]:
         question = f"Make version {number} of {name} the live one?"
         controls.append(

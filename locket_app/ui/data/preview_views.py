@@ -149,6 +149,8 @@ def _training(draft: Draft, shown: Preview | None) -> str:
     plan = draft.plan
     if plan.is_retraining:
         what = text_area("People to remove, for good", "remove", draft.removals)
+        older = {"keep": "keep, unless people are removed", "delete": "delete"}
+        what += select("Older versions", "older", older, "delete" * plan.drops_older_versions)
         start = button(f"Retrain {plan.name}", "start", primary=True)
     else:
         chosen = next(
