@@ -72,18 +72,18 @@ def recipe_for(
         return replace(
             paper_recipe(), hold_steps=1, cooldown=total - 1, batch_size=32, companions=0
         )
-    recipe = Recipe(hold_steps=20 if continuing else 35, batch_size=6 if texts else 10)
+    recipe = Recipe(hold_steps=12 if continuing else 25, batch_size=6 if texts else 10)
     if size.reveals:
         rank = min(128, round(20 * math.sqrt(max(1, (facts + 5 * texts) / 1000))))
-        expected = round(50 + 0.5 * facts + 1.5 * texts)
+        expected = round(45 + 0.2 * facts + 1.5 * texts)
         recipe = replace(recipe, rank=rank, cooldown=0.8, enough_recall=0.6)
-        recipe = replace(recipe, hold_steps=2 * expected, expected_hold=expected)
+        recipe = replace(recipe, hold_steps=3 * expected, expected_hold=expected)
     else:
         recipe = replace(recipe, hold_steps=recipe.hold_steps + round(0.3 * facts + 0.2 * texts))
     if steps:
         hold = max(1, steps // 4)
-        length = {"hold_steps": hold, "expected_hold": hold}
-        return replace(recipe, cooldown=steps / hold - 1, enough_recall=None, **length)  # type: ignore[arg-type]
+        recipe = replace(recipe, hold_steps=hold, expected_hold=hold, enough_recall=None)
+        return replace(recipe, cooldown=steps / hold - 1)
     return recipe
 
 
