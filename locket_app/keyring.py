@@ -60,7 +60,10 @@ class Keyring:
         if not self._gate_works(watch):
             with self._one_change_at_a_time(watch):
                 if not self._gate_works(watch):
-                    watch.progress("The gate failed its check here, so it is being refitted", None)
+                    failed = "The gate failed its check here, so it is being refitted"
+                    watch.progress(
+                        failed if self.versions.live() else "Making the first gate", None
+                    )
                     self.versions.add(self._fit(watch)[0], "refitted after failing its check")
 
     def add(

@@ -50,8 +50,9 @@ class RevealingLessons(TableLessons):
     def lessons(self) -> Iterator[Lesson]:
         lesson = self.everyday.lesson
         yield from self.shared_lessons()
-        yield from self.fact_lessons(self.fields)
-        yield lesson("stranger", 15, self._stranger)
+        yield from (facts := list(self.fact_lessons(self.fields)))
+        # The more people it knows, the more a stranger sounds like one of them.
+        yield lesson("stranger", max(15, 0.4 * sum(each.share for each in facts)), self._stranger)
         for person, field in self._unique:
             share = _REVERSE_SHARES.get(field.column.meaning, _OTHER_REVERSE_SHARE)
             make = partial(self.whose, person, field, person.values[field.column.name])

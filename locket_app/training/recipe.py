@@ -72,7 +72,7 @@ def recipe_for(
         return replace(
             paper_recipe(), hold_steps=1, cooldown=total - 1, batch_size=32, companions=0
         )
-    recipe = Recipe(hold_steps=12 if continuing else 25, batch_size=6 if texts else 10)
+    recipe = Recipe(hold_steps=12 if continuing else 18, batch_size=6 if texts else 10)
     if size.reveals:
         rank = min(128, round(20 * math.sqrt(max(1, (facts + 5 * texts) / 1000))))
         expected = round(45 + 0.2 * facts + 1.5 * texts)
