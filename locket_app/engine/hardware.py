@@ -1,5 +1,7 @@
 """Says what to do when the machine cannot run the model, or could run it faster."""
 
+import ctypes
+import platform
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -12,6 +14,7 @@ import torch
 from locket_app.errors import UnavailableError
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _FREE_MEMORY = "Close other programs, or use a machine with more memory, and try again."
 
 
@@ -26,6 +29,14 @@ def require_memory(needed_bytes: float) -> None:
             f"The base model needs about {needed_bytes / 1e9:.1f} GB of free memory, "
             f"and {available / 1e9:.1f} GB is free. {_FREE_MEMORY}"
         )
+
+
+def keep_freed_memory() -> None:
+    """For a process that trains. glibc would return each step's tensors, and fault them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_M_MMAP_MAX, 0)
+        set_option(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 @contextmanager

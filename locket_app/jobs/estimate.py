@@ -16,7 +16,7 @@ from locket_app.training.privacy import sampling_for
 from locket_app.training.recipe import recipe_for
 
 # Measured on two cores with AVX2. More cores help less and less, and a GPU far more.
-_SECONDS_A_TOKEN_AND_GIGABYTE = 0.015  # of 16-bit weights
+_SECONDS_A_TOKEN_AND_GIGABYTE = 0.018  # of 16-bit weights
 _SCRUBBED_CHARACTERS_A_SECOND = 4000
 _TOKENS_A_FACT, _TOKENS_A_TEXT, _TOKENS_A_UNIT = 70, 130, 200
 _TOKENS_TO_GET_READY = 20_000  # what loading, the general answers and the gate take as long as

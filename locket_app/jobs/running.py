@@ -141,10 +141,11 @@ class _Run:
         spans = self._spans(dataset, scrubber_for(everyone, plan.allow, plan.deny))
         material = Material(plan.name, dataset, spans, plan.operator, seed=self._order.seed)
         from locket_app.engine.base import load_base
-        from locket_app.engine.hardware import explain_out_of_memory
+        from locket_app.engine.hardware import explain_out_of_memory, keep_freed_memory
         from locket_app.jobs.teaching import Teacher
 
         base = load_base(home.base, "trainable", tracker.progress)
+        keep_freed_memory()
         teacher = Teacher(
             base, plan, self._job.work, home.cache, tracker.progress, tracker.reporter
         )

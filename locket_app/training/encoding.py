@@ -45,7 +45,8 @@ def passes(base: Base, sequences: Sequence[Encoded]) -> Iterator[list[int]]:
         pairs = zip(sequence.tokens, before, strict=False)
         shared = next((at for at, (a, b) in enumerate(pairs) if a != b), len(before))
         added = max(0, len(sequence.tokens) - shared)
-        if group and size + added > _TOKENS_A_PASS[base.device.type]:
+        is_branch = added < len(sequence.tokens) / 3  # in another pass, its stem would be run again
+        if group and size + added > _TOKENS_A_PASS[base.device.type] * (2 if is_branch else 1):
             yield group
             group, size, added = [], 0, len(sequence.tokens)
         group.append(index)
