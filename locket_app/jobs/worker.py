@@ -20,6 +20,10 @@ def main(root: str, name: str) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with suppress(psutil.Error):
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+    # Linux shares the cores between sessions first, whatever their processes' priorities.
+    with suppress(OSError):
+        if sys.platform == "linux" and os.getsid(0) == os.getpid():
+            Path("/proc/self/autogroup").write_text(str(_NICENESS), encoding="ascii")
     with suppress(LocketError):  # the job's status has it
         run_job(Job(Home(Path(root)), name))
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -47,6 +48,8 @@ def test_a_killed_job_resumes_while_chat_goes_on_and_can_be_cancelled(home, lock
         AdapterStore(home).delete("lawfirm")
 
     (worker,) = (each for each in psutil.Process().children() if job.name in each.cmdline())
+    if (group := Path(f"/proc/{worker.pid}/autogroup")).exists():
+        assert group.read_text().split()[-1] == str(worker.nice()) != "0"
     worker.kill()
     wait_for(lambda: job.status().state == "stopped")
     killed_at, steps = job.status().curves["shop"][-1][0], []

@@ -142,6 +142,7 @@ def _examples(shown: Preview) -> str:
         for each in shown.examples
     ]
     examples = table("Training examples", ("Adapter", "Question", "Answer"), rows)
+    examples += hint("Questions are worded in many ways, with typing errors on purpose.")
     return f'<h3>Training examples</h3><div class="wrapped">{examples}</div>' if rows else ""
 
 
