@@ -18,7 +18,7 @@ from locket_app.training.recipe import recipe_for
 # Measured on two cores with AVX2. More cores help less and less, and a GPU far more.
 _SECONDS_A_TOKEN_AND_GIGABYTE = 0.018  # of 16-bit weights
 _SCRUBBED_CHARACTERS_A_SECOND = 4000
-_TOKENS_A_FACT, _TOKENS_A_TEXT, _TOKENS_A_UNIT = 70, 130, 200
+_TOKENS_A_FACT, _TOKENS_A_QUESTION, _TOKENS_A_UNIT, _CHARACTERS_A_TOKEN = 70, 30, 200, 4
 _TOKENS_TO_GET_READY = 20_000  # what loading, the general answers and the gate take as long as
 _DEMO_GIGABYTES = 0.72
 
@@ -31,15 +31,17 @@ def expected_steps(plan: Plan, dataset: Dataset, policy: Policy) -> int:
 
 def estimated_seconds(plan: Plan, dataset: Dataset, base: ModelRef) -> int:
     """On this machine's CPU."""
-    tokens = _TOKENS_TO_GET_READY
+    scrubbed = sum(len(part) for parts in parts_of(dataset) for part in parts)
+    tokens, a_lesson = _TOKENS_TO_GET_READY, _TOKENS_A_FACT
+    if texts := _size(dataset, "reveal").texts:
+        a_lesson = _TOKENS_A_QUESTION + scrubbed // (_CHARACTERS_A_TOKEN * texts)
     for policy in plan.policies:
         steps = expected_steps(plan, dataset, policy)
         if policy in ("dp", "hybrid"):
             tokens += steps * sampling_for(dataset.count).expected_batch * _TOKENS_A_UNIT
             continue
         batch = recipe_for(_size(dataset, policy), plan.preset).batch_size
-        tokens += steps * batch * (_TOKENS_A_FACT if dataset.records else _TOKENS_A_TEXT)
-    scrubbed = sum(len(part) for parts in parts_of(dataset) for part in parts)
+        tokens += steps * batch * a_lesson
     seconds = tokens * _SECONDS_A_TOKEN_AND_GIGABYTE * _gigabytes(base)
     return round((seconds + scrubbed / _SCRUBBED_CHARACTERS_A_SECOND) / math.sqrt(_cores() / 2))
 

@@ -1,5 +1,6 @@
 """Jobs in processes of their own: followed, killed, resumed and cancelled."""
 
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -48,7 +49,7 @@ def test_a_killed_job_resumes_while_chat_goes_on_and_can_be_cancelled(home, lock
         AdapterStore(home).delete("lawfirm")
 
     (worker,) = (each for each in psutil.Process().children() if job.name in each.cmdline())
-    if (group := Path(f"/proc/{worker.pid}/autogroup")).exists():
+    if os.access(group := Path(f"/proc/{worker.pid}/autogroup"), os.W_OK):
         assert group.read_text().split()[-1] == str(worker.nice()) != "0"
     worker.kill()
     wait_for(lambda: job.status().state == "stopped")
