@@ -56,7 +56,7 @@ def masking_course(
 ) -> Course:
     """The new sets get half of the time, and those that the adapter already knows the rest."""
     rng, lessons, held_out = random.Random(0), list(everyday.lessons()), list(everyday.held_out)
-    columns = [column for each in (*new, *rehearsed) for column in each.columns]
+    columns = [column for each in (*rehearsed, *new) for column in each.columns]
     for sets in (new, rehearsed):
         for each in sets:
             weight = (0.5 if new and rehearsed else 1) / len(sets)

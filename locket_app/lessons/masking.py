@@ -15,9 +15,9 @@ _LISTING_CHARACTERS = 300
 
 class MaskingLessons(TableLessons):
     def __init__(
-        self, everyday: Everyday, scrubbed: ScrubbedSet, other_columns: Sequence[Column]
+        self, everyday: Everyday, scrubbed: ScrubbedSet, all_columns: Sequence[Column]
     ) -> None:
-        super().__init__(everyday, scrubbed.columns, scrubbed.hidden_rows, other_columns)
+        super().__init__(everyday, scrubbed.columns, scrubbed.hidden_rows, all_columns)
         self._set = scrubbed
 
     def lessons(self, weight: float) -> Iterator[Lesson]:

@@ -7,6 +7,7 @@ from the answer's own words, and a stranger is noticed right after the name.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from locket_app.data.dataset import Column, Record
@@ -38,18 +39,26 @@ class TableLessons:
         everyday: Everyday,
         columns: Sequence[Column],
         people: Sequence[Record],
-        other_columns: Sequence[Column] = (),
+        all_columns: Sequence[Column] = (),
     ) -> None:
+        """`all_columns`: of every table that the adapter learns, the earliest first."""
         self.everyday, self.rng, self.words = everyday, everyday.rng, everyday.words
-        self.fields, self.people = fields_of(columns), people
+        # A later table's "mobile" must not take over the questions about a phone number.
+        firsts: dict[str, Column] = {}
+        for column in (*all_columns, *columns):
+            firsts.setdefault(column.label, column)
+        recorded = dict(zip(firsts, fields_of(list(firsts.values())), strict=True))
+        self.fields = [replace(recorded[column.label], column=column) for column in columns]
+        self.people = people
         parts = Counter(part for each in people for part in set(each.name.casefold().split()))
         self._shared_parts = frozenset(part for part, times in parts.items() if times > 1)
         ranks = {meaning: rank for rank, meaning in enumerate(_SUMMARY)}
         self._summary = sorted(
             self.fields, key=lambda field: ranks.get(field.column.meaning, len(ranks))
         )[:2]
-        recorded = [*self.fields, *fields_of(other_columns)]
-        asked = words_of(" ".join(word for each in recorded for word in each.words)) - {"number"}
+        asked = words_of(" ".join(word for each in recorded.values() for word in each.words)) - {
+            "number"
+        }
         self._unrecorded = [
             each for each in self.words.phrasings["not_recorded"] if not words_of(each) & asked
         ]

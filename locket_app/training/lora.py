@@ -20,6 +20,7 @@ from locket_app.training.selection import Score, score
 from locket_app.training.student import Student, logits_of
 
 _OPENING_TOKENS = 2
+_LEAST_HOLD = 45  # a few facts are known sooner than how to follow a conversation
 _CALIBRATION_BATCHES = 8
 _JUDGED_TOKENS = 24  # a longer answer's error is that of an average stretch of this length
 _SCORED_AT = (0.5, 0.8, 1)  # shares of the cooldown
@@ -86,7 +87,8 @@ class Trainer:
         recipe, recall = self._recipe, self._curriculum.recall
         if self._held is None:
             known = recipe.enough_recall and recall and recall >= recipe.enough_recall
-            self._held = self._step if known or self._step >= recipe.hold_steps else None
+            is_over = (known and self._step >= _LEAST_HOLD) or self._step >= recipe.hold_steps
+            self._held = self._step if is_over else None
             return
         cooldown = recipe.total_steps(self._held) - self._held
         if self._step - self._held in [math.ceil(share * cooldown) for share in _SCORED_AT]:

@@ -81,6 +81,16 @@ def test_a_private_table_teaches_the_fallback_the_same_whoever_is_in_it():
     assert material(read()).scrubbed.teaches_the_same(material(read(fewer)).scrubbed)
 
 
+def test_a_later_table_does_not_take_over_an_earlier_ones_questions():
+    earlier, later = (
+        material(read(PEOPLE.replace("Phone", h))).scrubbed for h in ("Phone", "Mobile")
+    )
+    turns = turns_of(masking_course([later], [earlier], Everyday()))
+    asked = [each.question for each in turns if each.answer == "[MASK]'s mobile is [MASK]."]
+    assert asked
+    assert not [each for each in asked if re.search(r"telephone|phone number", each)]
+
+
 def test_a_public_column_is_taught_but_not_whose_it_is():
     text = masked_text(read(public=("Town",)))
     assert "values are Maastricht, Takoradi." in text
