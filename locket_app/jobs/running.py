@@ -10,23 +10,18 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from locket_app.adapters.origin import sources_of
 from locket_app.adapters.store import AdapterStore
-from locket_app.data.dataset import Dataset
 from locket_app.data.read import read_dataset
-from locket_app.engine.manifest import read_manifest
 from locket_app.errors import CancelledError, InputError, LocketError, UnavailableError
 from locket_app.files import write_json
 from locket_app.jobs.estimate import expected_steps
 from locket_app.jobs.inheritance import deleted_sources, has_learnt, inheritance_for
 from locket_app.jobs.job import Job, Status
+from locket_app.jobs.outcome import notes_on, others_that_know
 from locket_app.jobs.plan import Plan, check_against_home, data_for
+from locket_app.jobs.searching import find_spans
 from locket_app.jobs.tracker import Tracker
-from locket_app.lessons.material import Material, scrubber_for, search
-from locket_app.scrub.scrubber import Scrubber
-from locket_app.scrub.spans import Span
-
-_POOR_RECALL = 0.9
+from locket_app.lessons.material import Material, scrubber_for
 
 
 def run_job(job: Job, listener: Callable[[Status], None] = lambda status: None) -> Status:
@@ -99,7 +94,7 @@ class _Run:
             for source in change["drops"]:
                 self._store.drop_older_versions(source)
             if self._plan.drops_older_versions:
-                status.notes += self._others_that_know()
+                status.notes += others_that_know(self._order, self._job.home)
             status.state, status.stage, status.share, status.seconds_left = "done", "Done", 1, None
             self._tracker.write()
         finally:
@@ -138,7 +133,8 @@ class _Run:
         dataset = data_for(plan, everyone)
         tracker.status.notes = []
         # A removed person's values are still private, wherever else they stand.
-        spans = self._spans(dataset, scrubber_for(everyone, plan.allow, plan.deny))
+        scrubber = scrubber_for(everyone, plan.allow, plan.deny)
+        spans = find_spans(dataset, scrubber, self._job.work / "spans.jsonl", tracker.progress)
         material = Material(plan.name, dataset, spans, plan.operator, seed=self._order.seed)
         from locket_app.engine.base import load_base
         from locket_app.engine.hardware import explain_out_of_memory, keep_freed_memory
@@ -166,55 +162,5 @@ class _Run:
                 else:
                     past = inheritance_for(self._store, name, plan.name)
                     teacher.defend(material, policy, past, folder, version)
-            tracker.status.notes += _outcome(folder)
+            tracker.status.notes += notes_on(folder)
         return list(reversed(targets))
-
-    def _spans(self, dataset: Dataset, scrubber: Scrubber) -> list[list[list[Span]]]:
-        """Each unit's are kept as soon as they are found, as a line of offsets."""
-        file, found = self._job.work / "spans.jsonl", []
-        file.parent.mkdir(exist_ok=True)
-        lines = file.read_text(encoding="ascii").split("\n")[:-1] if file.exists() else []
-        with file.open("a+", encoding="ascii", newline="") as output:
-            output.truncate(sum(len(line) + 1 for line in lines))  # a line that was cut off
-            found = [
-                [[Span(*each) for each in part] for part in json.loads(line)] for line in lines
-            ]
-            for unit in search(dataset, scrubber, start=len(found)):
-                self._tracker.progress("Finding the private values", len(found) / dataset.count)
-                found.append(unit)
-                plain = [[(each.start, each.end, each.type) for each in part] for part in unit]
-                print(json.dumps(plain), file=output, flush=True)
-        return found
-
-    def _others_that_know(self) -> list[str]:
-        """Other live adapters that were trained on this file, or on an earlier form of it."""
-        name, home = self._plan.name, self._job.home
-        return [
-            f"Warning: {other} also learnt from this data, and has not changed. "
-            "Retrain it too, or delete it."
-            for other, manifest in home.manifests().items()
-            if other not in (name, home.fallback if self._plan.defence else None)
-            and any(
-                source.name == name or source.digest == self._order.digest
-                for source in sources_of(manifest).values()
-            )
-        ]
-
-
-def _outcome(folder: Path) -> list[str]:
-    manifest, name, notes = read_manifest(folder), folder.name, []
-    if privacy := manifest.sources[-1]["privacy"]:
-        notes.append(
-            f"{name} spent epsilon {privacy['epsilon']:.2f} at delta {privacy['delta']:g}, "
-            f"for each {privacy['unit']}."
-        )
-    kept = manifest.recipe.get("kept", {})
-    if probes := kept.get("probes"):
-        notes.append(
-            f"{name} completes {kept['completed']} of {probes} sampled private values, "
-            "given the words before them."
-        )
-        if manifest.policy == "reveal" and kept["completed"] < _POOR_RECALL * probes:
-            more = 2 * manifest.recipe["steps"]
-            notes.append(f"For better recall, retrain {name} with --steps {more}.")
-    return notes

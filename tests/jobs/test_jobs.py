@@ -9,13 +9,19 @@ import psutil
 import pytest
 
 from locket_app.adapters.store import AdapterStore
+from locket_app.data.dataset import Choices
 from locket_app.data.files import SourceFile
+from locket_app.data.read import read_dataset
+from locket_app.engine.source import no_progress
 from locket_app.errors import CancelledError, InputError, UnavailableError
 from locket_app.gate.watch import UNWATCHED
 from locket_app.jobs.finishing import claim_key
 from locket_app.jobs.job import Job, all_jobs
-from locket_app.jobs.plan import Plan
+from locket_app.jobs.plan import Plan, removing, retraining
 from locket_app.jobs.running import run_job
+from locket_app.jobs.searching import find_spans
+from locket_app.scrub.scrubber import Scrubber
+from locket_app.scrub.spans import Span
 from tests.tiny import CLINIC_KEY, PEOPLE, all_bytes, final
 
 FILES = [SourceFile("people.csv", PEOPLE.encode())]
@@ -116,6 +122,25 @@ def test_a_failed_detector_stops_the_job_and_the_raw_data_goes(home, monkeypatch
     assert job.status().state == "failed"
     assert home.manifests() == before
     assert b"Danquah" not in all_bytes(home.root)
+
+
+def test_scrubbing_resumes_after_its_last_whole_line(tmp_path):
+    dataset = read_dataset(FILES, Choices(public=("Town",)))
+    (file := tmp_path / "spans").write_text('[[[0, 4, "PERSON"]]]\n[[[0, ')
+    found = find_spans(dataset, Scrubber(deny=["Takoradi"]), file, no_progress)
+    assert found == [[[Span(0, 4, "PERSON")]], [[Span(0, 8, "PRIVATE_VALUE")]], [[]]]
+    assert find_spans(dataset, Scrubber(), file, no_progress) == found
+
+
+def test_removing_a_person_names_the_other_adapters_that_know_them(home):
+    for name in ("shop", "twin"):
+        run_job(submitted(home, Plan(name, "reveal", steps=4)))
+    plan, _ = retraining("shop", AdapterStore(home))
+    plan = replace(plan, steps=4)
+    status = run_job(submitted(home, removing(["Kwame Danquah"], plan, read_dataset(FILES))))
+    assert "twin also learnt" in status.notes[-1]
+    with pytest.raises(InputError, match="has changed since"):
+        submitted(home, plan)  # planned before the removal, it would bring him back
 
 
 def test_a_stopped_job_is_not_overwritten_by_another(home):
