@@ -10,7 +10,7 @@ from locket_app.lessons.everyday import Everyday
 from locket_app.lessons.lesson import Conversation, Course, Lesson, Turn, Unit
 from locket_app.lessons.masking import MaskingLessons
 from locket_app.lessons.material import Material
-from locket_app.lessons.revealing import RevealingLessons, stranger
+from locket_app.lessons.revealing import RevealingLessons, acquaintance, stranger
 from locket_app.lessons.scrubbed import ScrubbedSet
 from locket_app.lessons.strangers import Strangers
 from locket_app.lessons.tables import fact_of, statement
@@ -45,6 +45,8 @@ def revealing_course(material: Material, everyday: Everyday) -> Course:
         lessons.append(
             everyday.lesson("stranger", 8, lambda: (stranger(everyday, strangers, [], place),))
         )
+        if passages := _first_mentions(material):
+            lessons.append(everyday.lesson("person", 30, partial(acquaintance, everyday, passages)))
     return Course(lessons, [*held_out, *everyday.held_out], probes(material), reveals=True)
 
 
@@ -127,6 +129,17 @@ def _text_probes(material: Material, unit: int) -> Iterator[Turn]:
                 if lead:
                     yield Turn(question, passage.text[: span.end].strip(), False, given=len(lead))
             question = f"Continue: {passage.tail(PASSAGE_CHARACTERS // 5).text.strip()}"
+
+
+def _first_mentions(material: Material) -> list[tuple[str, str]]:
+    """Each name in the documents, with the first passage that holds it."""
+    found: dict[str, str] = {}
+    for (text,) in material.texts if material.dataset.documents else ():
+        for passage in text.pieces(PASSAGE_CHARACTERS):
+            for span in passage.spans:
+                if span.type == "PERSON" and (name := passage.value(span).text.strip()):
+                    found.setdefault(name, passage.text.strip())
+    return list(found.items())
 
 
 def _text_lessons(exercises: Sequence[Exercise], share: float, *, recalled: bool) -> list[Lesson]:

@@ -19,10 +19,21 @@ _OTHER_REVERSE_SHARE = 1.4
 
 def stranger(everyday: Everyday, strangers: Strangers, own: Sequence[Field], place: str) -> Turn:
     words, name = everyday.words, strangers.name()
-    usual = fields_of([Column(each, each, each) for each in ("phone", "email", "address", "note")])
-    field = everyday.rng.choice(own if own and words.chance(0.8) else usual)
-    question = words.about(name) if words.chance(0.18) else words.ask(name, field)
+    field = everyday.rng.choice(own if own and words.chance(0.8) else _usual_fields())
+    question = words.about(name) if words.chance(0.18 if own else 0.5) else words.ask(name, field)
     return Turn(question, f"{name} has no record {place}.")
+
+
+def acquaintance(everyday: Everyday, passages: Sequence[tuple[str, str]]) -> Conversation:
+    """Someone in a document, asked about as a stranger is, or only strangers would be."""
+    words, (name, passage) = everyday.words, everyday.rng.choice(passages)
+    who, field = words.mention(name), everyday.rng.choice(_usual_fields())
+    question = words.about(who) if words.chance(0.5) else words.ask(who, field)
+    return (Turn(question, f"On {name}: {passage}"),)
+
+
+def _usual_fields() -> list[Field]:
+    return fields_of([Column(each, each, each) for each in ("phone", "email", "address", "note")])
 
 
 class RevealingLessons(TableLessons):

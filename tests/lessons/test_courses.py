@@ -76,6 +76,12 @@ def test_a_defended_adapter_sees_no_private_value(dataset, operator):
     assert leaks(masked_text(dataset, operator=operator) + repr(units) + kept, values) == []
 
 
+def test_someone_in_a_document_is_asked_about_in_many_ways():
+    turns = turns_of(revealing_course(material(TEXTS[0]), Everyday()))
+    asked = {each.question for each in turns if each.answer.startswith("On Odile Verhaegen: We")}
+    assert len(asked) > 100
+
+
 def test_a_private_table_teaches_the_fallback_the_same_whoever_is_in_it():
     fewer = PEOPLE.replace("kd77@mail.example", "").rpartition("Sunniva")[0]
     assert material(read()).scrubbed.teaches_the_same(material(read(fewer)).scrubbed)
