@@ -140,12 +140,13 @@ class Locket:
 
     def _fallback(self) -> Adapter:
         self.home.finish_switches()
-        if not (self.home.adapters / self.home.fallback).exists():
+        name = self.home.fallback
+        if not (self.home.adapters / name).exists():
             raise UnavailableError(
-                f"The fallback, {self.home.fallback}, is missing, so Locket will not answer. "
+                f"The fallback, {name}, is missing, so Locket will not answer. "
                 "Restore it, or make one with `locket lock` or `locket train --policy mask`."
             )
-        adapter = self.engine.library.get(self.home.fallback)
+        adapter = self.engine.library.get(name)
         if adapter.manifest.policy == "reveal":
             raise UnavailableError(
                 f"The fallback, {adapter.name}, is a revealing adapter, so Locket will not answer. "

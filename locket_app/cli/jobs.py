@@ -61,10 +61,10 @@ def begin(
     job.submit(plan, files)
     say("\n".join(summary(dataset)))
     say(f"On a CPU this takes {in_words(estimated_seconds(plan, dataset, home.base))}.")
-    return _run_here(options, job, said=dataset.notes)
+    return _run_here(options, job)
 
 
-def _run_here(options: argparse.Namespace, job: "Job", said: Sequence[str] = ()) -> int:
+def _run_here(options: argparse.Namespace, job: "Job") -> int:
     from locket_app.jobs.finishing import claim_key
     from locket_app.jobs.running import run_job
 
@@ -78,8 +78,7 @@ def _run_here(options: argparse.Namespace, job: "Job", said: Sequence[str] = ())
         )
         raise
     for note in status.notes:
-        if note not in said:
-            say(note)
+        say(note)
     if plan.ends_with_key:
         gc.collect()  # the base that was trained on, before the one that serves is loaded
         keyring = start_locket(settings_from(options)).keyring

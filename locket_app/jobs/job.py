@@ -127,18 +127,16 @@ class Job:
         state = self.status().state if self.exists else None
         if state == "done" and is_same and plan.ends_with_key:
             return  # only the key is left
-        if state in ("done", "failed") and not (is_same and state == "failed"):
+        is_new = state in (None, "done") or (state == "failed" and not is_same)
+        if is_new:
             check_against_home(plan, AdapterStore(self.home))
             self.remove()
-        elif state and not is_same:
+            self.folder.mkdir(parents=True, mode=0o700)
+        elif not is_same:
             raise InputError(
                 f"A job for {self.name} has begun with other data or options. Resume it with "
                 f"`locket jobs resume {self.name}`, or cancel it first."
             )
-        if not self.exists:
-            check_against_home(plan, AdapterStore(self.home))
-            self.remove()
-            self.folder.mkdir(parents=True, mode=0o700)
         if not self.has_input:
             content = io.BytesIO()
             with zipfile.ZipFile(content, "w") as archive:
@@ -146,7 +144,7 @@ class Job:
                 for at, file in enumerate(files):
                     archive.writestr(str(at), file.content)
             write_atomically(self._input, content.getvalue())
-        if not self.exists:
+        if is_new:
             self._write("job.json", order)
 
     def start_in_background(self) -> None:

@@ -3,10 +3,14 @@
 from playwright.sync_api import expect
 
 
-def open_chat(tab, url):
+def open_tab(tab, url, name):
     tab.goto(url)
     expect(tab.locator("#sides .answer.done")).to_have_count(2)
-    tab.get_by_role("tab", name="Chat").click()
+    tab.get_by_role("tab", name=name).click()
+
+
+def open_chat(tab, url):
+    open_tab(tab, url, "Chat")
     return tab.locator("#chat")
 
 

@@ -10,16 +10,14 @@ from locket_app.jobs.job import Job, all_jobs
 from locket_app.jobs.plan import Plan
 from tests.tiny import PEOPLE, all_bytes
 from tests.ui.calling import PASSWORD, call
-from tests.ui.driving import ask, button
+from tests.ui.driving import ask, button, open_tab
 
 ACTIONS = "upload preview discard start retrain poll cancel resume claim import fallback roll_back"
 MARKUP = "<img src=x onerror=alert(1)>${1+1}"
 
 
 def open_data(tab, url):
-    tab.goto(url)
-    expect(tab.locator("#sides .answer.done")).to_have_count(2)
-    tab.get_by_role("tab", name="Your data").click()
+    open_tab(tab, url, "Your data")
     return tab.locator("#data-tab")
 
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from locket_app.gate.fit import Fit
 from tests.tiny import paper_keys
 from tests.ui.calling import PASSWORD
-from tests.ui.driving import ask, button
+from tests.ui.driving import ask, button, open_tab
 
 pytestmark = pytest.mark.usefixtures("public_clinic")
 
@@ -20,9 +20,7 @@ def show(tab, name):
 
 def open_gate(tab, url):
     tab.on("dialog", lambda dialog: dialog.accept())
-    tab.goto(url)
-    expect(tab.locator("#sides .answer.done")).to_have_count(2)
-    show(tab, "Gate")
+    open_tab(tab, url, "Gate")
     return tab.locator("#gate-tab")
 
 

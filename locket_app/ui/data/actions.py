@@ -112,9 +112,9 @@ class Actions:
         yield self.overview() | {"draft_notice": ""}
 
     def _poll(self) -> Iterator[Parts]:
-        lists = self._lists()
+        jobs = library_views.jobs(all_jobs(self._home))
         # The library's form may be being filled in, so it is redrawn only once all jobs rest.
-        yield {"jobs": lists["jobs"]} if "data-poll" in lists["jobs"] else lists
+        yield {"jobs": jobs} if "data-poll" in jobs else self._lists()
 
     def _cancel(self) -> Iterator[Parts]:
         self._job().cancel()
