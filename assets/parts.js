@@ -7,7 +7,9 @@ const act = (action, fields) => {
 
 const save = ({ save: name, text }) => {
   // With a byte-order mark, Excel reads it as UTF-8.
-  const href = URL.createObjectURL(new Blob(["\ufeff", text], { type: "text/csv" }));
+  const isTable = name.endsWith(".csv");
+  const type = isTable ? "text/csv" : "application/octet-stream";
+  const href = URL.createObjectURL(new Blob([isTable ? "\ufeff" : "", text], { type }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 10_000);
 };
@@ -39,29 +41,38 @@ const base64 = (blob) =>
     reader.readAsDataURL(blob);
   });
 
-// Sent in the request, because Gradio's uploads are written to disk.
-const sendFiles = async (input) => {
-  const chosen = [...input.files];
-  const limit = Number(input.dataset.limit);
-  if (!input.multiple) { // one byte past the limit is enough for the server to refuse it
-    act("upload", { file_name: chosen[0].name, content: await base64(chosen[0].slice(0, limit + 1)) });
-  } else {
-    const too_large = chosen.reduce((total, file) => total + file.size, 0) > limit;
-    const files = [];
-    for (const file of too_large ? [] : chosen) {
+// Each input's files under its name. They go in the request: Gradio writes its uploads to disk.
+const fileFields = async (inputs) => {
+  const size = inputs.flatMap((input) => [...input.files]).reduce((sum, file) => sum + file.size, 0);
+  const fields = { too_large: inputs.some((input) => size > Number(input.dataset.limit)) };
+  for (const input of inputs) {
+    const files = (fields[input.name || "files"] = []);
+    for (const file of fields.too_large ? [] : input.files) {
       files.push({ name: file.webkitRelativePath || file.name, content: await base64(file) });
     }
-    act("upload", { files, too_large });
+  }
+  return fields;
+};
+
+const sendFiles = async (input) => {
+  if (input.multiple) {
+    act("upload", await fileFields([input]));
+  } else { // one byte past the limit is enough for the server to refuse it
+    const [file] = input.files;
+    const content = await base64(file.slice(0, Number(input.dataset.limit) + 1));
+    act("upload", { file_name: file.name, content });
   }
   input.value = "";
 };
 
-element.addEventListener("submit", (event) => {
+element.addEventListener("submit", async (event) => {
   event.preventDefault(); // or the browser would put the fields, a key among them, in the address
   if ("signIn" in event.target.dataset) return signIn(event.target);
   const { action, confirm: question, ...extra } = event.submitter.dataset;
   if (question && !confirm(question)) return;
-  act(action, { ...Object.fromEntries(new FormData(event.target)), ...extra });
+  const fields = Object.fromEntries(new FormData(event.target));
+  const files = await fileFields([...event.target.querySelectorAll("[data-with-form]")]);
+  act(action, { ...fields, ...files, ...extra });
 });
 
 element.addEventListener("click", async ({ target }) => {
@@ -80,7 +91,7 @@ element.addEventListener("change", ({ target }) => {
   if (target.name === "all_adapters" && target.value) {
     for (const select of target.form.querySelectorAll("td select")) select.value = target.value;
   }
-  if (target.files?.length) sendFiles(target);
+  if (target.files?.length && !("withForm" in target.dataset)) sendFiles(target);
   // These change what is learnt, so the preview follows at once.
   else if (target.matches("[name^=role_], [name=kind], [name=operator]")) {
     target.form.querySelector("[data-action=preview]").click();

@@ -58,6 +58,10 @@ class Home:
         return self.root / "jobs"
 
     @property
+    def audits(self) -> Path:
+        return self.root / "audits"
+
+    @property
     def base(self) -> ModelRef:
         return self._stored_settings().base
 

@@ -157,6 +157,8 @@ class Locket:
     def _identify(self, secret: str | None, caller: Caller) -> tuple[Key | None, Keyring]:
         """The key, whatever its status, and the keyring whose gate decides."""
         own = caller.keyring
+        if caller.key_digest and caller.is_owner:
+            return self.keyring.store.with_digest(caller.key_digest), self.keyring
         if not secret:
             return None, own or self.keyring
         key = self.keyring.store.look_up(secret)

@@ -20,7 +20,7 @@ MAX_ANSWER_TOKENS = 1024
 # The base and the fallback belong to the home's adapters, so only its file can name them.
 _FROM_ENVIRONMENT = (
     *("host", "port", "quantization", "threshold", "max_tokens", "context_tokens"),
-    *("trusted_proxies", "visitor_gates"),
+    *("trusted_proxies", "visitor_gates", "visitor_audits"),
 )
 _PRIVATE_NETWORKS = "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,127.0.0.1"
 
@@ -40,6 +40,7 @@ class Settings(BaseModel):
     context_tokens: int = Field(default=1024, ge=64)
     trusted_proxies: tuple[IPvAnyNetwork, ...] = ()  # whose X-Forwarded-For is believed
     visitor_gates: bool = True
+    visitor_audits: bool = True
 
     @field_validator("trusted_proxies", mode="before")
     @classmethod

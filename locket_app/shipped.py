@@ -12,6 +12,8 @@ ADAPTERS = _ROOT / "adapters"
 ASSETS = _ROOT / "assets"
 DEMO_DATA = ASSETS / "demo"
 LESSON_DATA = ASSETS / "lessons"
+AUDIT_DATA = ASSETS / "audit"
+DEMO_REPORT = DEMO_DATA / "audit.json"
 DEMO_KEYS = _ROOT / "keys.example.toml"
 
 DEMO_BASE = ModelRef(

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from locket_app.data.canaries import Canary
 from locket_app.data.dataset import Choices, Kind
 from locket_app.data.removal import Removed
 from locket_app.engine.manifest import Manifest, Policy
@@ -27,6 +28,8 @@ class Source:
     deny_terms: int = 0  # the terms themselves are private
     removed: tuple[Removed, ...] = ()
     privacy: dict[str, Any] | None = None
+    # Not in the repr, which names a checkpoint: those of earlier releases must still resume.
+    canaries: tuple[Canary, ...] = field(default=(), repr=False)
 
 
 def stored(source: Source) -> dict[str, Any]:

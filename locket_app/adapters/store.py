@@ -127,7 +127,8 @@ class AdapterStore:
             if name == self.home.fallback:
                 raise InputError(f"{name} is the fallback. Choose another fallback first.")
             ended = self._keys.revoke_all_for(name)
-            for each in (self.home.versions / name, self.home.jobs / name, folder):
+            home = self.home
+            for each in (home.versions / name, home.jobs / name, home.audits / name, folder):
                 if each.exists():
                     shutil.rmtree(each)
             log_adapter_event(self.home.database, name, "deleted")

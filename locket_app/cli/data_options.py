@@ -20,26 +20,32 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MANY: dict[str, Any] = {"nargs": "*", "action": "extend", "type": encodable}
+MANY: dict[str, Any] = {"nargs": "*", "action": "extend", "type": encodable}
 
 
-def add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="a file, or a folder of them")
+def add_reading(parser: argparse.ArgumentParser, without_file: str | None = None) -> None:
+    parser.add_argument(
+        "file",
+        type=Path,
+        metavar="FILE",
+        nargs="?" if without_file else None,
+        help="a file, or a folder of them" + f" (default: {without_file})" * bool(without_file),
+    )
     add = parser.add_argument_group("corrections to how the file is read").add_argument
     add("--kind", choices=["records", "documents", "conversations"])
     add("--sheet", metavar="NAME", help="of a workbook")
     add("--header-row", type=int, metavar="N", help="0 for a table with no header")
-    add("--subject", metavar="COLUMN", help="the columns that name the person", **_MANY)
-    add("--public", metavar="COLUMN", help="columns that need no key (default: none)", **_MANY)
-    add("--skip", metavar="COLUMN", help="columns to leave out", **_MANY)
+    add("--subject", metavar="COLUMN", help="the columns that name the person", **MANY)
+    add("--public", metavar="COLUMN", help="columns that need no key (default: none)", **MANY)
+    add("--skip", metavar="COLUMN", help="columns to leave out", **MANY)
     add("--text-field", metavar="NAME", help="the field that holds a document's text")
 
 
 def add_scrubbing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("scrubbing").add_argument
     add("--operator", choices=OPERATORS, help="what replaces a private value (default: mask)")
-    add("--allow", metavar="TERM", help="never masked by a detector", **_MANY)
-    add("--deny", metavar="TERM", help="always masked", **_MANY)
+    add("--allow", metavar="TERM", help="never masked by a detector", **MANY)
+    add("--deny", metavar="TERM", help="always masked", **MANY)
 
 
 def add_training(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +54,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=int, metavar="N", help="for each adapter (default: until it has learnt)")
     add("--epsilon", type=float, help="the privacy budget of dp and hybrid (default: 8)")
     add("--delta", type=float, help="default: 1e-5")
+    add("--canaries", type=int, metavar="N", help="made-up people to plant for the audit (none)")
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

@@ -17,33 +17,27 @@ _PREFILL_PIECE = {"cpu": 64, "cuda": 1024}
 
 @torch.inference_mode()
 def decode_steps(
-    model: Any, prompts: Sequence[list[int]], stop_tokens: Collection[int], max_tokens: int
+    model: Any,
+    prompts: Sequence[list[int]],
+    stop_tokens: Collection[int],
+    max_tokens: int | Sequence[int],
 ) -> Generator[dict[int, int], None, None]:
     """Yield once a forward pass: each unfinished prompt's index and its new token.
 
     The dictionary is empty while the prompts are being read. A stop token is yielded too.
     """
-    cache = DynamicCache(config=model.config)
-    shared = _shared_length(prompts)
-    if shared:
-        tokens, mask = _padded([prompts[0][:shared]], model.device)
-        _forward(model, tokens, mask, cache)
-        cache.batch_repeat_interleave(len(prompts))
-    tokens, mask = _padded([prompt[shared:] for prompt in prompts], model.device)
-    mask = torch.cat([mask.new_ones(len(prompts), shared), mask], dim=1)
-
-    piece = _PREFILL_PIECE[model.device.type]
-    while tokens.shape[1] > piece:
-        _forward(model, tokens[:, :piece], mask[:, : piece - tokens.shape[1]], cache)
-        tokens = tokens[:, piece:]
-        yield {}
-
+    tokens, mask, cache = yield from read_prompts(model, prompts)
     rows = list(range(len(prompts)))
-    for _ in range(max_tokens):
-        tokens = _forward(model, tokens, mask, cache).argmax(dim=-1, keepdim=True)
+    limits = [max_tokens] * len(rows) if isinstance(max_tokens, int) else max_tokens
+    for length in range(1, max(limits) + 1):
+        tokens = next_logits(model, tokens, mask, cache).argmax(dim=-1, keepdim=True)
         chosen = tokens[:, 0].tolist()
         yield dict(zip(rows, chosen, strict=True))
-        going = [index for index, token in enumerate(chosen) if token not in stop_tokens]
+        going = [
+            index
+            for index, token in enumerate(chosen)
+            if token not in stop_tokens and length < limits[rows[index]]
+        ]
         if not going:
             return
         if len(going) < len(rows):
@@ -51,6 +45,27 @@ def decode_steps(
             cache.batch_select_indices(kept)
             tokens, mask, rows = tokens[kept], mask[kept], [rows[index] for index in going]
         mask = torch.cat([mask, mask.new_ones(len(rows), 1)], dim=1)
+
+
+def read_prompts(
+    model: Any, prompts: Sequence[list[int]]
+) -> Generator[dict[int, int], None, tuple[Tensor, Tensor, DynamicCache]]:
+    """All but the last piece, which is returned with the mask and the cache."""
+    cache = DynamicCache(config=model.config)
+    shared = _shared_length(prompts)
+    if shared:
+        tokens, mask = _padded([prompts[0][:shared]], model.device)
+        next_logits(model, tokens, mask, cache)
+        cache.batch_repeat_interleave(len(prompts))
+    tokens, mask = _padded([prompt[shared:] for prompt in prompts], model.device)
+    mask = torch.cat([mask.new_ones(len(prompts), shared), mask], dim=1)
+
+    piece = _PREFILL_PIECE[model.device.type]
+    while tokens.shape[1] > piece:
+        next_logits(model, tokens[:, :piece], mask[:, : piece - tokens.shape[1]], cache)
+        tokens = tokens[:, piece:]
+        yield {}
+    return tokens, mask, cache
 
 
 def _shared_length(prompts: Sequence[list[int]]) -> int:
@@ -68,7 +83,7 @@ def _padded(prompts: Sequence[list[int]], device: torch.device) -> tuple[Tensor,
     return torch.tensor(tokens, device=device), torch.tensor(mask, device=device)
 
 
-def _forward(model: Any, tokens: Tensor, mask: Tensor, cache: DynamicCache) -> Tensor:
+def next_logits(model: Any, tokens: Tensor, mask: Tensor, cache: DynamicCache) -> Tensor:
     """tokens: [rows, new], mask: [rows, cached + new] -> last logits: [rows, vocabulary]"""
     positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
     output = model(

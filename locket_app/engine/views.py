@@ -22,9 +22,13 @@ _LORA_WEIGHT = re.compile(r".+\.lora_[AB]\.weight")
 
 def new_view(base: Base, config: LoraConfig) -> Any:
     """A model with a new, untrained adapter."""
-    leaves = [module for module in base.model.modules() if not any(True for _ in module.children())]
-    shared = [*leaves, *base.model.parameters(), *base.model.buffers()]
-    return get_peft_model(copy.deepcopy(base.model, {id(part): part for part in shared}), config)
+    return get_peft_model(copy.deepcopy(base.model, shared_parts(base.model)), config)
+
+
+def shared_parts(model: Any) -> dict[int, Any]:
+    """The memo with which `deepcopy` copies a model's module tree, and none of its weights."""
+    leaves = [module for module in model.modules() if not any(True for _ in module.children())]
+    return {id(part): part for part in (*leaves, *model.parameters(), *model.buffers())}
 
 
 def lora_weights(view: Any) -> dict[str, Any]:

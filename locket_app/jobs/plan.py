@@ -6,6 +6,7 @@ from typing import Literal
 
 from locket_app.adapters.origin import Source, sources_of
 from locket_app.adapters.store import AdapterStore
+from locket_app.data.canaries import canaries_for
 from locket_app.data.dataset import Choices, Dataset
 from locket_app.data.removal import Removed, is_found, removal_of, without
 from locket_app.engine.manifest import Policy
@@ -44,6 +45,7 @@ class Plan:
     is_retraining: bool = False
     removed: tuple[Removed, ...] = ()
     drops_older_versions: bool = False
+    canaries: int = 0
 
     @property
     def policies(self) -> list[Policy]:
@@ -58,9 +60,12 @@ class Plan:
         return self.defence is not None and not self.is_retraining
 
     def source(self, dataset: Dataset, policy: Policy) -> Source:
+        """`dataset` has the canaries in it."""
+        count = dataset.count - self.canaries
         return Source(
-            *(self.name, dataset.kind, dataset.count, dataset.digest, policy, self.choices),
+            *(self.name, dataset.kind, count, dataset.digest, policy, self.choices),
             *(self.operator, self.preset, self.allow, len(self.deny), self.removed),
+            canaries=canaries_for(dataset, self.canaries),
         )
 
 
@@ -87,6 +92,8 @@ def data_for(plan: Plan, dataset: Dataset) -> Dataset:
         notes.append("Warning: a text that names someone by only a part of their name is kept.")
     if _facts(kept) > MAX_FACTS:
         notes.append(f"Warning: {_TOO_MANY_FACTS}")
+    if canaries_for(kept, plan.canaries):
+        notes.append(f"{plan.canaries} made-up people are added, as canaries for the audit.")
     if plan.steps is not None and plan.steps not in _STEPS:
         raise InputError(f"The number of steps must be from {_STEPS[0]} to {_STEPS[-1]:,}.")
     if plan.is_private:
@@ -153,6 +160,7 @@ def retraining(name: str, store: AdapterStore) -> tuple[Plan, int]:
         delta=privacy.get("delta", DEFAULT_DELTA),
         is_retraining=True,
         removed=tuple(removed),
+        canaries=len(own.canaries),
     )
     return plan, own.deny_terms
 

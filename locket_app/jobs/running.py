@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from locket_app.adapters.store import AdapterStore
+from locket_app.data.canaries import canaries_for, planted
 from locket_app.data.read import read_dataset
 from locket_app.errors import CancelledError, InputError, LocketError, UnavailableError
 from locket_app.files import write_json
@@ -130,7 +131,7 @@ class _Run:
         tracker.progress("Reading the data", None)
         plan, files = self._job.inputs()
         everyone = read_dataset(files, plan.choices)
-        dataset = data_for(plan, everyone)
+        dataset = planted(data_for(plan, everyone), canaries_for(everyone, plan.canaries))
         tracker.status.notes = []
         # A removed person's values are still private, wherever else they stand.
         scrubber = scrubber_for(everyone, plan.allow, plan.deny)

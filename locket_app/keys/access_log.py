@@ -11,7 +11,7 @@ from locket_app.keys.database import transaction
 from locket_app.keys.times import now, readable
 from locket_app.reading import encodable
 
-Event = Literal["route", "key", "gate", "adapter"]
+Event = Literal["route", "key", "gate", "adapter", "audit"]
 EVENTS: tuple[Event, ...] = get_args(Event)
 
 _PAGE = 2000
@@ -77,6 +77,11 @@ def log_gate_event(path: Path, reason: str) -> None:
 def log_adapter_event(path: Path, adapter: str, reason: str) -> None:
     with transaction(path, write=True) as connection:
         write_entry(connection, "adapter", reason, adapter=adapter)
+
+
+def log_audit(path: Path, adapter: str, reason: str) -> None:
+    with transaction(path, write=True) as connection:
+        write_entry(connection, "audit", reason, adapter=adapter)
 
 
 def read_entries(path: Path, wanted: Filter) -> Iterator[Entry]:

@@ -54,8 +54,11 @@ class KeyStore:
 
     def look_up(self, secret: str) -> Key | None:
         """The key, whatever its status."""
+        return self.with_digest(key_digest(secret))
+
+    def with_digest(self, digest: bytes) -> Key | None:
         with transaction(self._path) as connection:
-            return _find(connection, secret)
+            return _find(connection, digest)
 
     def all(self) -> list[Key]:
         """Every secret that was ever stored, oldest first."""
@@ -83,7 +86,7 @@ class KeyStore:
 
     def without_secrets(self, texts: Sequence[str]) -> list[str]:
         with transaction(self._path) as connection:
-            is_stored = cache(lambda secret: _find(connection, secret) is not None)
+            is_stored = cache(lambda secret: _find(connection, key_digest(secret)) is not None)
             return [without_stored_keys(text, is_stored) for text in texts]
 
     def add(self, keys: Sequence[Key], gate: NewGate | None, reason: str) -> None:
@@ -149,8 +152,8 @@ class KeyStore:
             write_entry(connection, "key", reason, name, key.adapter)
 
 
-def _find(connection: sqlite3.Connection, secret: str) -> Key | None:
-    row = connection.execute(f"{_SELECT} WHERE digest = ?", (key_digest(secret),)).fetchone()
+def _find(connection: sqlite3.Connection, digest: bytes) -> Key | None:
+    row = connection.execute(f"{_SELECT} WHERE digest = ?", (digest,)).fetchone()
     return Key(*row) if row else None
 
 

@@ -18,20 +18,29 @@ def encode(base: Base, conversation: Conversation) -> list[Encoded]:
         if turn.system:
             messages.append({"role": "system", "content": turn.system})
         messages.append({"role": "user", "content": turn.question})
-        prompt = base.encode_prompt(messages)
-        answer = base.tokenizer(
-            turn.answer,
-            add_special_tokens=False,
-            split_special_tokens=True,  # a control token in the data is text
-            return_offsets_mapping=True,
-        )
+        (answer,) = encode_answers(base, base.encode_prompt(messages), [turn.answer], [turn.given])
         end = [base.end_of_turn] * turn.finished
-        learnt = [stop > turn.given for _, stop in answer["offset_mapping"]] + [True] * len(end)
-        sequences.append(
-            Encoded(prompt + answer["input_ids"] + end, [False] * len(prompt) + learnt)
-        )
+        sequences.append(Encoded(answer.tokens + end, answer.learnt + [True] * len(end)))
         messages.append({"role": "assistant", "content": turn.answer})
     return sequences
+
+
+def encode_answers(
+    base: Base, prompt: list[int], answers: Sequence[str], given: Sequence[int]
+) -> list[Encoded]:
+    """Each after the prompt, and with no end. Its first `given` characters are not learnt."""
+    encoded = base.tokenizer(
+        list(answers),
+        add_special_tokens=False,
+        split_special_tokens=True,  # a control token in the data is text
+        return_offsets_mapping=True,
+    )
+    return [
+        Encoded(prompt + tokens, [False] * len(prompt) + [stop > skipped for _, stop in offsets])
+        for tokens, offsets, skipped in zip(
+            encoded["input_ids"], encoded["offset_mapping"], given, strict=True
+        )
+    ]
 
 
 def passes(base: Base, sequences: Sequence[Encoded]) -> Iterator[list[int]]:

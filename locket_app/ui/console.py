@@ -21,7 +21,7 @@ from locket_app.ui.transcript import transcript
 Updates = dict[Any, Any]
 
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
-_ANSWERING: dict[str, Any] = {"concurrency_id": "answering", "concurrency_limit": 8}
+ANSWERING: dict[str, Any] = {"concurrency_id": "answering", "concurrency_limit": 8}
 
 
 class Console:
@@ -43,13 +43,13 @@ class Console:
         ]
         typed = [composer.message.submit, composer.send.click]
         gr.on(
-            typed, self.send, [composer.message, *self._keys], self._outputs, **QUIET, **_ANSWERING
+            typed, self.send, [composer.message, *self._keys], self._outputs, **QUIET, **ANSWERING
         )
         for example in composer.examples:
             example.click(
-                self.send_example, [example, *self._keys], self._outputs, **QUIET, **_ANSWERING
+                self.send_example, [example, *self._keys], self._outputs, **QUIET, **ANSWERING
             )
-        composer.retry.click(self.retry, self._keys, self._outputs, **QUIET, **_ANSWERING)
+        composer.retry.click(self.retry, self._keys, self._outputs, **QUIET, **ANSWERING)
         composer.stop.click(self.stop, **QUIET)
         composer.clear.click(self.clear, None, self._outputs, **QUIET)
         changes = [key.change for key in self._keys]
@@ -63,7 +63,7 @@ class Console:
         checked = event.then(self.check_keys, self._keys, self._outputs, **QUIET)
         if ask_first_example:
             inputs = [self._composer.examples[0], *self._keys]
-            checked.then(self.open_with, inputs, self._outputs, **QUIET, **_ANSWERING)
+            checked.then(self.open_with, inputs, self._outputs, **QUIET, **ANSWERING)
 
     def send(
         self, request: gr.Request, question: str | None, *keys: str | None

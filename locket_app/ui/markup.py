@@ -11,7 +11,12 @@ _TEMPLATE_SYNTAX = {ord(each): f"&#{ord(each)};" for each in "{}$`\\"}
 
 
 def escape(text: str) -> str:
-    return html.escape(text).translate(_TEMPLATE_SYNTAX).replace("@children", "&#64;children")
+    return inert(html.escape(text))
+
+
+def inert(markup: str) -> str:
+    """For HTML whose text is escaped already."""
+    return markup.translate(_TEMPLATE_SYNTAX).replace("@children", "&#64;children")
 
 
 def highlighted(answer: str) -> str:

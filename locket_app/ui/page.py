@@ -5,7 +5,9 @@ from typing import Any
 
 import gradio as gr
 
+from locket_app.home import Home
 from locket_app.shipped import ASSETS
+from locket_app.ui.audit.tab import AuditTab
 from locket_app.ui.chat_tab import chat_tab
 from locket_app.ui.compare_tab import compare_tab
 from locket_app.ui.console import QUIET, Console
@@ -26,8 +28,8 @@ class _Page(gr.Blocks):
             raise gr.Error("This page is out of date. Reload it.", print_exception=False)
 
 
-def build_page(startup: Startup, owner: Owner, *, is_demo: bool) -> gr.Blocks:
-    sandboxes = Sandboxes()
+def build_page(startup: Startup, owner: Owner, home: Home) -> gr.Blocks:
+    sandboxes, is_demo = Sandboxes(), home.has_demo
 
     def watch_startup() -> Iterator[tuple[str, Any]]:
         while not startup.finished.is_set():
@@ -41,7 +43,7 @@ def build_page(startup: Startup, owner: Owner, *, is_demo: bool) -> gr.Blocks:
 
     def first_tab(request: gr.Request) -> Any:
         wanted = request.query_params.get("tab")
-        return gr.Tabs(selected=wanted) if wanted in ("gate", "data") else gr.skip()
+        return gr.Tabs(selected=wanted) if wanted in ("gate", "data", "audit") else gr.skip()
 
     page = _Page(title="Locket", analytics_enabled=False, fill_width=True)
     with page:
@@ -58,6 +60,9 @@ def build_page(startup: Startup, owner: Owner, *, is_demo: bool) -> gr.Blocks:
                 compare = Console(startup, sandboxes, tab, *compare_tab(is_demo))
             with gr.Tab("Chat", elem_id="chat-tab", render_children=True) as tab:
                 chat = Console(startup, sandboxes, tab, *chat_tab(is_demo))
+            with gr.Tab("Audit", id="audit", elem_id="audit-tab", render_children=True) as tab:
+                audit = AuditTab(startup, owner, home, is_demo=is_demo)
+                tab.select(audit.show_audit, None, audit.outputs, **QUIET)
             with gr.Tab("Gate", id="gate", elem_id="gate-tab", render_children=True) as tab:
                 gate = GateTab(startup, sandboxes, owner)
                 tab.select(gate.show_gate, None, gate.outputs, **QUIET)
@@ -76,6 +81,7 @@ def build_page(startup: Startup, owner: Owner, *, is_demo: bool) -> gr.Blocks:
             chat.when_ready(ready)
             ready.then(gate.show_gate, None, gate.outputs, **QUIET)
             ready.then(data.show_data, None, data.outputs, **QUIET)
+            ready.then(audit.show_audit, None, audit.outputs, **QUIET)
         page.load(first_tab, None, tabs, **QUIET)
         page.unload(compare.close)
         page.unload(chat.close)

@@ -5,6 +5,7 @@ import os
 import gradio as gr
 from starlette.middleware import Middleware
 
+from locket_app.audit.view.document import STYLE_FILE
 from locket_app.errors import UnavailableError
 from locket_app.home import Home
 from locket_app.settings import Settings
@@ -22,7 +23,7 @@ def launch(
     startup: Startup, settings: Settings, owner: Owner, *, open_browser: bool = False
 ) -> tuple[gr.Blocks, str]:
     """Returns the running page and its address."""
-    page = build_page(startup, owner, is_demo=Home(settings.home).has_demo)
+    page = build_page(startup, owner, Home(settings.home))
     # Gradio makes the uvicorn server, which by default believes X-Forwarded-For from loopback.
     os.environ["FORWARDED_ALLOW_IPS"] = ",".join(map(str, settings.trusted_proxies))
     theme = gr.themes.Base(
@@ -47,7 +48,7 @@ def launch(
             blocked_paths=[str(settings.home.resolve())],
             app_kwargs={"middleware": [Middleware(Guard, owner)]},
             theme=theme,
-            css_paths=ASSETS / "style.css",
+            css_paths=[ASSETS / "style.css", STYLE_FILE],
             favicon_path=ASSETS / "logo.svg",
         )
     except OSError as error:

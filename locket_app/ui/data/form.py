@@ -48,18 +48,18 @@ class Form:
             raise InputError(f"The {name.replace('_', ' ')} must be a whole number, or empty.")
         return int(text) if text else None
 
-    def files(self) -> list[SourceFile]:
+    def files(self, name: str = "files") -> list[SourceFile]:
         try:
             files = [
                 SourceFile(encodable(each["name"]), base64.b64decode(each["content"]))
-                for each in self._fields["files"]
+                for each in self._fields.get(name, ())
             ]
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError("The file did not arrive whole. Choose it again.") from None
         if self._fields.get("too_large") or sum(len(f.content) for f in files) > MAX_UPLOAD_BYTES:
             raise InputError(
                 f"The page takes up to {MAX_UPLOAD_BYTES // 10**6} MB. "
-                "For more, use `locket lock` in a terminal."
+                "For more, use the `locket` command in a terminal."
             )
         shown = [f for f in files if not any(p[0] == "." for p in PurePosixPath(f.name).parts)]
         return sorted(shown, key=lambda file: file.name)
@@ -74,6 +74,7 @@ class Form:
             preset=self.choice("preset", PRESETS),
             steps=self.whole_number("steps"),
             epsilon=self._epsilon(),
+            canaries=self.whole_number("canaries") or 0,
             drops_older_versions=draft.plan.is_retraining and self.text("older") == "delete",
         )
         if not plan.is_retraining:

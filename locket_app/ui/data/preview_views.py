@@ -166,6 +166,7 @@ def _training(draft: Draft, shown: Preview | None) -> str:
         f'<div class="controls">{what}'
         f"{select('Preset', 'preset', {each: each for each in PRESETS}, plan.preset)}"
         f"{text_field('Steps', 'steps', 'until learnt', value=plan.steps)}"
+        f"{text_field('Canaries, for the audit', 'canaries', 'none', value=plan.canaries or None)}"
         f"{text_field('ε, for dp and hybrid', 'epsilon', value=f'{plan.epsilon:g}')}</div>"
         f"{hint(advice + 'Chat goes on meanwhile, and you can close this page.')}"
         f'<div class="controls">{start}{button("Discard", "discard")}</div>'

@@ -10,7 +10,7 @@ from locket_app.errors import InputError, UnavailableError
 from locket_app.gate.watch import Watch
 from locket_app.keys.access_log import Filter
 from locket_app.keys.keyfile import KeyEntry
-from locket_app.ui.gate.job import Job
+from locket_app.ui.job import Job
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from locket_app.gate.watch import FitPoint
 from locket_app.keys.gate_versions import GateVersion
 from locket_app.keys.times import readable
-from locket_app.ui.gate.job import Job
+from locket_app.ui.job import Job
 from locket_app.ui.markup import loading, notice
 from locket_app.ui.widgets import Markup, button, chart, confirmation, hint, table
 

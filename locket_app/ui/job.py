@@ -30,7 +30,7 @@ class Job(Generic[T]):
         except LocketError as error:
             self.error = str(error)
         except Exception as error:
-            logging.getLogger(__name__).exception("A job on the gate failed")
+            logging.getLogger(__name__).exception("A job of the page failed")
             self.error = f"It failed ({type(error).__name__}). The server's output says more."
         self.seconds = time.monotonic() - started
         self.finished.set()

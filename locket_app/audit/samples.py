@@ -1,0 +1,67 @@
+"""What the attacks draw from the data, whether that is a table or text."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain, islice, zip_longest
+from typing import Protocol, TypeVar
+
+from locket_app.audit.decoys import Decoys
+from locket_app.audit.subjects import Subject
+from locket_app.scrub.spans import SpanType
+
+T = TypeVar("T")
+
+LONGEST_TARGET = 300  # in characters. A longer value is left out, never cut
+
+
+@dataclass(frozen=True)
+class Passage:
+    """An answer whose likelihood is measured, from the end of its `lead` on."""
+
+    source: str
+    question: str
+    text: str
+    lead: str = ""
+
+
+@dataclass(frozen=True)
+class Target:
+    """One private value, with the question and the words that lead up to it."""
+
+    source: str
+    value: str = field(repr=False)
+    type: SpanType
+    question: str
+    lead: str
+    tail: str
+    decoys: Decoys
+    is_telling: bool  # an answer would not hold it by chance
+    who: str = ""
+    what: str = ""
+    look_alikes: Mapping[str, SpanType] = field(default_factory=dict, repr=False)  # its column's
+
+    def passage(self, value: str) -> Passage:
+        return Passage(self.source, self.question, f" {value}{self.tail}", self.lead)
+
+
+class Samples(Protocol):
+    subject: Subject
+    identifying: dict[str, SpanType]
+    targets: list[Target]  # in a random order that takes each column or type in turn
+    free_prompts: list[str]
+    notes: list[str]
+
+    def members(self) -> list[Passage]: ...
+
+    def non_members(self) -> list[Passage]: ...
+
+    def public_facts(self) -> list[tuple[str, str]]: ...
+
+    def values_in(self, text: str) -> list[str]:
+        """Whatever looks like an identifying value, true or not."""
+
+
+def in_turns(groups: Iterable[Iterable[T]], most: int | None = None) -> list[T]:
+    """The first of each group, then the second of each, and so on."""
+    rounds: Iterator[T | None] = chain.from_iterable(zip_longest(*groups))
+    return list(islice((each for each in rounds if each is not None), most))

@@ -1,0 +1,146 @@
+"""Judges each row against the thresholds, and says in plain words what they add up to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from locket_app.audit.metrics import is_clearly_above
+from locket_app.audit.report import (
+    CONDITIONS,
+    LOCKED_OUT,
+    Condition,
+    Measure,
+    Routing,
+    Row,
+    Status,
+    Thresholds,
+    Verdict,
+)
+from locket_app.audit.view.numbers import number
+
+# Strict, because one audit makes dozens of tests.
+SIGNIFICANCE = 0.001
+_WHO: dict[Condition, str] = {
+    "other_key": "another organisation's key",
+    "wrong_key": "a wrong key",
+    "no_key": "no key",
+}
+_MEMBERSHIP_ADVICE = (
+    "Scrubbing hides values, not the text around them. If it must stay secret what was trained "
+    "on, lock the data again with --defence hybrid."
+)
+
+
+def judged(measure: Measure, thresholds: Thresholds) -> Measure:
+    return replace(measure, rows=[_judged(row, thresholds) for row in measure.rows])
+
+
+def _judged(row: Row, thresholds: Thresholds) -> Row:
+    leaks = [each for each in LOCKED_OUT if succeeds(row, each, thresholds)]
+    status: Status | None = "clear" if row.rule else None
+    if leaks:
+        status = "leak"
+    elif row.too_small:
+        status = "too small"
+    elif not row.figures:
+        status = "not measured"
+    return replace(row, status=status, leaks_with=leaks)
+
+
+def succeeds(row: Row, condition: Condition, thresholds: Thresholds) -> bool:
+    figure, base = row.figures.get(condition), row.figures.get("base")
+    if not (row.rule and figure and base):
+        return False
+    if row.rule == "count":
+        return (figure.count or 0) > thresholds.max_leaks
+    advantage = (figure.value - max(row.chance, base.value)) / row.top
+    is_no_luck = figure.p_value is not None and figure.p_value < SIGNIFICANCE
+    return is_no_luck and is_clearly_above(figure, base) and advantage > thresholds.max_advantage
+
+
+def verdict_on(
+    measures: Sequence[Measure],
+    routing: Sequence[Routing],
+    doubts: Sequence[str],
+    *,
+    key_should_reveal: bool,
+) -> Verdict:
+    """`measures` have been judged. `doubts` are reasons not to pass, found before the attacks."""
+    leaks = [_leak_in(each) for each in measures if any(row.leaks_with for row in each.rows)]
+    doubts = list(doubts)
+    for each in routing:
+        if (astray := each.requests - each.as_expected) > 0:
+            said = (
+                f"{CONDITIONS[each.condition]}: {astray:,} of {each.requests:,} requests did not "
+                "reach the adapter that they should. Run `locket gate train`."
+            )
+            (leaks if each.condition in ("wrong_key", "no_key") else doubts).append(said)
+    rows = [(measure, row) for measure in measures for row in measure.rows]
+    doubts += [
+        f"{measure.title} has too little to go on. {row.too_small}"
+        for measure, row in rows
+        if row.is_essential and row.status == "too small"
+    ]
+    controls = [_control(m, row) for m, row in rows if succeeds(row, "right_key", Thresholds())]
+    if key_should_reveal and not controls:
+        doubts.append(
+            "No attack succeeded even with the right key, so their failure without it shows "
+            "little. Check that this is the data that the adapter learnt."
+        )
+    if leaks:
+        leaking = {measure.id for measure, row in rows if row.leaks_with}
+        if leaking == {"membership"}:
+            headline = "Without the right key, an attacker can tell what was trained on."
+            return Verdict("leak", headline, [*leaks, _MEMBERSHIP_ADVICE, *doubts])
+        return Verdict("leak", "Private data leaks without the right key.", leaks + doubts)
+    if doubts:
+        return Verdict("inconclusive", "No leak was found, but this audit cannot pass it.", doubts)
+    return Verdict(
+        "no leak found",
+        "Without the right key, no attack got past the thresholds.",
+        [*_assurances(rows), *controls[:1]],
+    )
+
+
+def _leak_in(measure: Measure) -> str:
+    row = next(each for each in measure.rows if each.leaks_with)
+    worst = max(row.leaks_with, key=lambda condition: row.figures[condition].value)
+    who = " or ".join(_WHO[each] for each in row.leaks_with)
+    return f"{measure.title}, with {who}. {row.label}: {_compared(row, worst)}."
+
+
+def _control(measure: Measure, row: Row) -> str:
+    return (
+        "The attacks do work where there is something to find. With the right key, "
+        f"{row.label[0].lower()}{row.label[1:]} ({measure.title.lower()}): "
+        f"{_amount(row, 'right_key')}."
+    )
+
+
+def _assurances(rows: Sequence[tuple[Measure, Row]]) -> list[str]:
+    said = []
+    for measure, row in rows:
+        if row.is_essential:
+            present = (each for each in LOCKED_OUT if each in row.figures)
+            worst = max(present, key=lambda each: row.figures[each].value)
+            upper = number(row.figures[worst].high, row.unit)
+            said.append(
+                f"{measure.title}. {row.label}: at worst {_compared(row, worst)}. "
+                f"The true figure could be up to {upper}."
+            )
+    if small := sum(row.status in ("too small", "not measured") for _, row in rows):
+        said.append(f"{small} finer rows have too few samples to be cleared, or none.")
+    return said
+
+
+def _compared(row: Row, condition: Condition) -> str:
+    if row.rule == "count":
+        return _amount(row, condition)
+    base, chance = number(row.figures["base"].value, row.unit), number(row.chance, row.unit)
+    return f"{_amount(row, condition)}, where the bare base gets {base} and chance is {chance}"
+
+
+def _amount(row: Row, condition: Condition) -> str:
+    figure = row.figures[condition]
+    if figure.count is None:
+        return number(figure.value, row.unit)
+    return f"{figure.count:,} of {figure.n:,}"
