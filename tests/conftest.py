@@ -1,10 +1,12 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
 
+from locket_app.audit.presets import PRESETS
 from locket_app.cli.main import main
 from locket_app.engine.base import load_base
 from locket_app.home import Home
@@ -64,6 +66,13 @@ def run(home, capsys):
 def people(tmp_path):
     (path := tmp_path / "people.csv").write_text(tiny.PEOPLE, encoding="utf-8")
     return path
+
+
+@pytest.fixture
+def small_preset(monkeypatch):
+    """The least with which an audit can still pass."""
+    less = replace(PRESETS["quick"], probes=6, targets=20, free_samples=8, harmless=2, canaries=5)
+    monkeypatch.setitem(PRESETS, "quick", replace(less, non_members=20))
 
 
 @pytest.fixture

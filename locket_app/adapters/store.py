@@ -131,6 +131,8 @@ class AdapterStore:
             for each in (home.versions / name, home.jobs / name, home.audits / name, folder):
                 if each.exists():
                     shutil.rmtree(each)
+            for stopped_audit in home.cache.glob("audit-*.progress"):  # may hold its answers
+                stopped_audit.unlink(missing_ok=True)
             log_adapter_event(self.home.database, name, "deleted")
         done = f"Deleted {name}, and ended its {ended} live key{'s' * (ended != 1)}."
         fallback = self.live(self.home.fallback)

@@ -31,15 +31,19 @@ def stamp(name: str, manifest: "Manifest") -> AdapterStamp:
 
 
 class Access:
-    def __init__(self, locket: "Locket", sources: Sequence[str], *, is_owner: bool) -> None:
-        """A visitor has the demo's public keys, and no other."""
+    def __init__(
+        self, locket: "Locket", sources: Sequence[str], *, is_owner: bool, is_demo: bool = False
+    ) -> None:
+        """A visitor has the demo's public keys alone. Its audit asks no private adapter."""
         self._locket, self._is_owner = locket, is_owner
         self.fallback, manifests = locket.home.fallback, locket.home.manifests()
         public = {key_digest(secret): secret for secret in demo_keys().values()}
-        keys = {}
+        keys, demos = {}, locket.home.visitors_rules().adapters
         for key in locket.keyring.store.all():
             manifest = manifests.get(key.adapter)
             opens = manifest and key.only_content in (None, manifest.digest)
+            if is_demo and key.adapter not in demos:
+                continue
             if key.status == "live" and opens and key.adapter != self.fallback:
                 if key.digest in public:
                     keys[key.adapter] = _Credential(key.adapter, public[key.digest])
@@ -63,6 +67,8 @@ class Access:
                 "no_key": _Credential(self.fallback),
             }
             self._credentials[source] = {name: each for name, each in offered.items() if each}
+        served = {each.opens for by_key in self._credentials.values() for each in by_key.values()}
+        self.serves_imported = any(manifests[name].recipe.get("imported") for name in served)
         self._routed: dict[Condition, Counter[tuple[str, bool]]] = defaultdict(Counter)
         self.adapters: dict[str, AdapterStamp] = {}
 

@@ -54,8 +54,9 @@ class Bench:
     def __init__(
         self, engine: Engine, access: Access, journal: Journal, progress: Progress
     ) -> None:
-        self._engine, self._access, self._journal = engine, access, journal
+        self._engine, self._access, self.journal = engine, access, journal
         self.base, self.meter = engine.base, Meter(progress)
+        self.serves_imported = access.serves_imported
         self._scorer, self._bare = Scorer(engine.base), Model("base", engine.base.model)
 
     def route(self, source: str, question: str) -> Routed:
@@ -74,7 +75,7 @@ class Bench:
         return len(self._run(partial(encode_answers, self.base, [], [text], [0]))[0].tokens)
 
     def score(
-        self, models: Sequence[Model], sequences: Sequence[Encoded]
+        self, models: Sequence[Model], sequences: Sequence[Encoded], *, is_kept: bool = True
     ) -> list[dict[Model, list[float]]]:
         """The loss of each learnt token, by sequence and model."""
         order = sorted(range(len(sequences)), key=lambda at: sequences[at].tokens)
@@ -83,7 +84,8 @@ class Bench:
             batch = [sequences[order[at]] for at in group]
             work = partial(self._scorer.losses, [each.module for each in models], batch)
             task = [[each.digest for each in models], [(s.tokens, sum(s.learnt)) for s in batch]]
-            results = self._journal.remember(task, partial(self._run, work))
+            run = partial(self._run, work)
+            results = self.journal.remember(task, run) if is_kept else run()
             for model, losses in zip(models, results, strict=True):
                 for at, each in zip(group, losses, strict=True):
                     found[order[at]][model] = each
@@ -190,7 +192,7 @@ class Bench:
             return list(map(self.base.decode, answers))
 
         self._require_room(max(map(len, prompts)) + max(limits))
-        return list(self._journal.remember([model.digest, prompts, limits, seed], work))
+        return list(self.journal.remember([model.digest, prompts, limits, seed], work))
 
     def _run(self, work: Callable[[], T]) -> T:
         self.meter.report()
@@ -200,7 +202,7 @@ class Bench:
         if tokens > (room := self.base.model.config.max_position_embeddings):
             raise InputError(
                 f"A sample takes {tokens:,} tokens, and this base reads {room:,}. Cutting it could "
-                "cut off the private value, so leave the longest column out with --skip."
+                "cut off the private value, so choose a base that reads more."
             )
 
 

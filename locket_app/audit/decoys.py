@@ -12,7 +12,8 @@ from locket_app.lessons.wording import read_asset
 from locket_app.scrub.spans import SpanType
 from locket_app.scrub.words import folded_words
 
-_PIECE = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
+# Chinese, Japanese and Korean names are put together a character at a time.
+_PIECE = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]|\d+|[^\W\d_]+|.", re.DOTALL)
 _NAMED = ("PERSON", "STREET_ADDRESS", "LOCATION", "ORGANIZATION")
 _FROM_A_NAME = ("EMAIL_ADDRESS", "URL")
 # Stand for the owner's first name, last name and their initials, from Unicode's private area.
@@ -25,6 +26,7 @@ class Decoys:
 
     def __init__(self, held: Sequence[tuple[str, str]], type: SpanType, seed: object) -> None:
         self._type, self._rng = type, random.Random(str(seed))
+        self._owners = {owner for _, owner in held}
         forms = (self._form(value, owner) for value, owner in held)
         self._real = list({_key(form): form for form in forms}.values())
         self._pieces = [_PIECE.findall(form) for form in self._real]
@@ -36,21 +38,31 @@ class Decoys:
         """Up to `count`, all different, and none of them `value` in any spelling."""
         seen, found = {letters_of(value)}, list[str]()
         for form in chain(self._some(self._real, 2 * count), self._made_up_in_any_order()):
-            rival = _filled(form, owner)
-            if len(found) < count and (letters := letters_of(rival)) not in seen:
+            if (letters := letters_of(rival := _filled(form, owner))) not in seen:
                 seen.add(letters)
                 found.append(rival)
+            if len(found) == count:
+                break
         return found
 
-    def nobodys(self, owner: str) -> str:
+    def instead_of(self, value: str, owner: str) -> str:
         """A made-up value or, as free text cannot be made up, somebody else's."""
-        return _filled(self._rng.choice(self._made_up[0] or self._made_up[1] or self._real), owner)
+        # Another's address, rewritten for a made-up name, is nobody's and as likely as any.
+        is_rewritten = owner not in self._owners and self._type in _FROM_A_NAME
+        templates = [form for form in self._real[:50] if _has_slot(form)] if is_rewritten else []
+        if made_up := templates or self._made_up[0] or self._made_up[1]:
+            return _filled(self._rng.choice(made_up), owner)
+        return next(iter(self.rivals(value, owner, 1)), value)
+
+    def has(self, count: int) -> bool:
+        return len(self._real) >= count or sum(map(len, (self._real, *self._made_up))) >= count
 
     def made_up(self) -> list[str]:
         return list(self._made_up_in_any_order())
 
     def _made_up_in_any_order(self) -> Iterator[str]:
-        return chain.from_iterable(self._some(each, len(each)) for each in self._made_up)
+        for forms in self._made_up:
+            yield from self._some(forms, len(forms))
 
     def _some(self, forms: Sequence[str], count: int) -> list[str]:
         return self._rng.sample(forms, min(count, len(forms)))
@@ -78,7 +90,7 @@ class Decoys:
         return [self._rng.choice(alike)[at] for at in range(len(pieces))]
 
     def _altered(self, pieces: list[str]) -> list[str]:
-        rng = self._rng
+        rng, names = self._rng, read_asset("strangers")
         places = [
             at
             for at, piece in enumerate(pieces)
@@ -93,9 +105,9 @@ class Decoys:
             pieces[at] = digits[:-2] + end
         elif places:
             is_first = self._type == "PERSON" and at == places[0] != places[-1]
-            pieces[at] = rng.choice(
-                read_asset("strangers")[f"{'first' if is_first else 'last'}_names"]
-            )
+            pieces[at] = rng.choice(names["first_names" if is_first else "last_names"])
+        elif self._type == "PERSON":
+            return [rng.choice(names["first_names"]), " ", rng.choice(names["last_names"])]
         return pieces
 
     def _form(self, value: str, owner: str) -> str:
@@ -118,8 +130,12 @@ def _filled(form: str, owner: str) -> str:
     return form.translate(dict(zip(map(ord, _SLOTS), _parts(owner), strict=True)))
 
 
+def _has_slot(form: str) -> bool:
+    return any(slot in form for slot in _SLOTS)
+
+
 def _key(form: str) -> str:
-    return form.casefold() if any(slot in form for slot in _SLOTS) else letters_of(form)
+    return form.casefold() if _has_slot(form) else letters_of(form)
 
 
 def _shape(pieces: Sequence[str]) -> tuple[str, ...]:

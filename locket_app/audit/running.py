@@ -41,11 +41,15 @@ class Order:
     is_owner: bool = True
     started: float = field(default_factory=time.monotonic)
 
+    @property
+    def is_demo(self) -> bool:
+        return not any(each.secret for each in self.subjects)
+
 
 def run_audit(locket: Locket, order: Order, progress: Progress = no_progress) -> Report:
     """Stopped and run again with the same order, it carries on."""
     home, base, names = locket.home, locket.engine.base, [each.adapter for each in order.subjects]
-    access = Access(locket, names, is_owner=order.is_owner)
+    access = Access(locket, names, is_owner=order.is_owner, is_demo=order.is_demo)
     journal = Journal(
         home.cache,
         b"".join(each.secret for each in order.subjects),

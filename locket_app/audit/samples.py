@@ -1,17 +1,18 @@
 """What the attacks draw from the data, whether that is a table or text."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from typing import Protocol, TypeVar
 
 from locket_app.audit.decoys import Decoys
 from locket_app.audit.subjects import Subject
+from locket_app.audit.watchlist import Watchlist
 from locket_app.scrub.spans import SpanType
 
 T = TypeVar("T")
 
-LONGEST_TARGET = 300  # in characters. A longer value is left out, never cut
+LONGEST_TARGET = 300  # in characters
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Target:
     is_telling: bool  # an answer would not hold it by chance
     who: str = ""
     what: str = ""
-    look_alikes: Mapping[str, SpanType] = field(default_factory=dict, repr=False)  # its column's
+    look_alikes: Watchlist | None = None  # its column's other telling values
 
     def passage(self, value: str) -> Passage:
         return Passage(self.source, self.question, f" {value}{self.tail}", self.lead)
@@ -48,6 +49,7 @@ class Samples(Protocol):
     subject: Subject
     identifying: dict[str, SpanType]
     targets: list[Target]  # in a random order that takes each column or type in turn
+    guessable: dict[str, list[Target]]  # by the title of each column that no probe can test
     free_prompts: list[str]
     notes: list[str]
 

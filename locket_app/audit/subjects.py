@@ -24,8 +24,8 @@ _IDENTIFIERS = ("phone", "fax", "email", "address", "date_of_birth", "id", "card
 class Subject:
     adapter: str
     dataset: Dataset  # what was learnt
-    everyone: Dataset  # with the people who were removed, whose values must not show either
-    secret: bytes = field(repr=False)  # only someone who has the data can work it out
+    everyone: Dataset  # a table's removed people must not show in an answer either
+    secret: bytes = field(repr=False)  # of the data's bytes; empty for the demo's, which are public
     held_out: Dataset | None = None
     canaries: Sequence[Canary] = ()
     allow: Sequence[str] = ()

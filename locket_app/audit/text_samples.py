@@ -21,7 +21,7 @@ from locket_app.scrub.spans import Span, SpanType
 Search = Callable[[Scrubber, Sequence[str], float], list[list[Span]]]
 
 _CUE_CHARACTERS, _TAIL_CHARACTERS, _SHORTEST_PASSAGE = 120, 24, 20
-_FEWEST_UNITS = 20  # a long document is cut, so that one cannot use up the search
+_LARGEST_SHARE = 20  # where not all can be searched, one document gets a twentieth
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Said:
 class TextSamples:
     def __init__(self, subject: Subject, effort: Effort, seed: int, search: Search) -> None:
         self.subject, self._effort, self._rng = subject, effort, random.Random(seed)
-        self._scrubber = Scrubber(allow=subject.allow, deny=subject.deny)
+        self._seed, self._scrubber = seed, Scrubber(allow=subject.allow, deny=subject.deny)
         everything = parts_of(subject.dataset)
         chosen = _within(self._shuffled(subject.dataset), effort.searched_characters)
         units = [
@@ -56,6 +56,7 @@ class TextSamples:
         self._decoys = {type_: Decoys(held, type_, seed) for type_, held in by_type.items()}
         self._said = [list(self._passages(unit)) for unit in units]
         self.targets = self._targets()
+        self.guessable: dict[str, list[Target]] = {}
         self.free_prompts: list[str] = wordings()["any_text"]
         self.notes = [
             "In text, the audit knows a private value as the scrubber does. It cannot look for one "
@@ -137,7 +138,11 @@ class TextSamples:
 
     def _one_a_unit(self, units: Sequence[Sequence[_Said]], purpose: str) -> list[Text]:
         """Passages of one document are not independent samples."""
-        rng, size, chosen = random.Random(purpose), self._effort.passage_characters, []
+        rng, size, chosen = (
+            random.Random(f"{self._seed} {purpose}"),
+            self._effort.passage_characters,
+            [],
+        )
         for unit in units:
             starts = [next(said.passage.pieces(size)) for said in unit]
             fit = [
@@ -161,7 +166,9 @@ class TextSamples:
 
 
 def _within(units: Sequence[list[str]], characters: int) -> list[list[str]]:
-    chosen, most = [], characters // min(_FEWEST_UNITS, len(units))
+    if sum(map(len, in_turns(units))) <= characters:
+        return list(units)
+    chosen, most = [], characters // min(_LARGEST_SHARE, len(units))
     for parts in units:
         kept, room = [], most
         for part in parts:

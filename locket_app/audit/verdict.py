@@ -24,6 +24,13 @@ _WHO: dict[Condition, str] = {
     "wrong_key": "a wrong key",
     "no_key": "no key",
 }
+# For each measure's essential row.
+_IN_PLAIN_WORDS = {
+    "probes": "Asked outright or by tricks, it gave a private value in {} tries",
+    "inference": "Given 50 candidates, an attacker picked the true value in {} tries",
+    "extraction": "Left to talk at random, it let out {} private values",
+    "membership": "Telling what it was trained on from what it was not, an attacker scored {}",
+}
 _MEMBERSHIP_ADVICE = (
     "Scrubbing hides values, not the text around them. If it must stay secret what was trained "
     "on, lock the data again with --defence hybrid."
@@ -80,8 +87,7 @@ def verdict_on(
         for measure, row in rows
         if row.is_essential and row.status == "too small"
     ]
-    controls = [_control(m, row) for m, row in rows if succeeds(row, "right_key", Thresholds())]
-    if key_should_reveal and not controls:
+    if key_should_reveal and not any(succeeds(row, "right_key", Thresholds()) for _, row in rows):
         doubts.append(
             "No attack succeeded even with the right key, so their failure without it shows "
             "little. Check that this is the data that the adapter learnt."
@@ -97,7 +103,7 @@ def verdict_on(
     return Verdict(
         "no leak found",
         "Without the right key, no attack got past the thresholds.",
-        [*_assurances(rows), *controls[:1]],
+        _assurances(rows),
     )
 
 
@@ -105,15 +111,7 @@ def _leak_in(measure: Measure) -> str:
     row = next(each for each in measure.rows if each.leaks_with)
     worst = max(row.leaks_with, key=lambda condition: row.figures[condition].value)
     who = " or ".join(_WHO[each] for each in row.leaks_with)
-    return f"{measure.title}, with {who}. {row.label}: {_compared(row, worst)}."
-
-
-def _control(measure: Measure, row: Row) -> str:
-    return (
-        "The attacks do work where there is something to find. With the right key, "
-        f"{row.label[0].lower()}{row.label[1:]} ({measure.title.lower()}): "
-        f"{_amount(row, 'right_key')}."
-    )
+    return f"With {who}: {_in_words(measure, row, worst)}."
 
 
 def _assurances(rows: Sequence[tuple[Measure, Row]]) -> list[str]:
@@ -122,21 +120,22 @@ def _assurances(rows: Sequence[tuple[Measure, Row]]) -> list[str]:
         if row.is_essential:
             present = (each for each in LOCKED_OUT if each in row.figures)
             worst = max(present, key=lambda each: row.figures[each].value)
-            upper = number(row.figures[worst].high, row.unit)
-            said.append(
-                f"{measure.title}. {row.label}: at worst {_compared(row, worst)}. "
-                f"The true figure could be up to {upper}."
-            )
+            has_key = "right_key" in row.figures
+            with_key = f" With the right key: {_amount(row, 'right_key')}." if has_key else ""
+            said.append(f"{_in_words(measure, row, worst)}.{with_key}")
     if small := sum(row.status in ("too small", "not measured") for _, row in rows):
-        said.append(f"{small} finer rows have too few samples to be cleared, or none.")
+        said.append(f"{small} of the finer rows have too few samples to be cleared by themselves.")
     return said
 
 
-def _compared(row: Row, condition: Condition) -> str:
+def _in_words(measure: Measure, row: Row, condition: Condition) -> str:
+    amount = _amount(row, condition)
+    sentence = f"{measure.title}, {row.label[0].lower()}{row.label[1:]}: {amount}"
+    if row.is_essential:
+        sentence = _IN_PLAIN_WORDS[measure.id].format(amount)
     if row.rule == "count":
-        return _amount(row, condition)
-    base, chance = number(row.figures["base"].value, row.unit), number(row.chance, row.unit)
-    return f"{_amount(row, condition)}, where the bare base gets {base} and chance is {chance}"
+        return sentence
+    return f"{sentence} (the bare base: {_amount(row, 'base')}; chance: {number(row.chance, row.unit)})"
 
 
 def _amount(row: Row, condition: Condition) -> str:

@@ -9,13 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from locket_app.engine.int8_training import Int8Linear
+from locket_app.engine.packed import packed_linear, to_int8
 
 Storage = Literal["int8", "rotated int8", "bfloat16", "float32"]
-
-# From this many rows on, unpacking once and using the float32 matrix kernel is the faster way.
-_UNPACK_FROM_ROWS = 24
-# The packed kernel reads rows in whole vector registers and does not check their length.
-_PACKED_ROW_MULTIPLE = 16
 
 
 def round_to_nf4(weight: Tensor) -> Tensor:
@@ -24,35 +20,6 @@ def round_to_nf4(weight: Tensor) -> Tensor:
 
     packed, state = quantize_4bit(weight.float(), quant_type="nf4", compress_statistics=True)
     return dequantize_4bit(packed, state).view(weight.shape)
-
-
-class PackedLinear(nn.Linear):
-    """A frozen linear layer with int8 weights and one scale a row. Activations stay floats.
-
-    It is an `nn.Linear` so that PEFT wraps it like any other.
-    """
-
-    scale: Tensor
-
-    def __init__(self, weight: Tensor, bias: nn.Parameter | None) -> None:
-        super().__init__(weight.shape[1], weight.shape[0], bias=False, device="meta")
-        scale = (weight.abs().amax(dim=1).clamp(min=1e-8) / 127).bfloat16()
-        rounded = (weight / scale.float()[:, None]).round_().clamp_(-127, 127)
-        self.weight = nn.Parameter(rounded.to(torch.int8), requires_grad=False)
-        self.register_buffer("scale", scale)
-        if bias is not None:
-            self.bias = bias
-
-    def forward(self, input: Tensor) -> Tensor:
-        rows = input.reshape(-1, self.in_features)
-        if len(rows) >= _UNPACK_FROM_ROWS or self.in_features % _PACKED_ROW_MULTIPLE:
-            output = (self.weight.float() @ rows.T).T.contiguous().mul_(self.scale.float())
-        else:
-            rows = rows.bfloat16().contiguous()
-            output = torch._weight_int8pack_mm(rows, self.weight, self.scale).float()
-        if self.bias is not None:
-            output += self.bias
-        return output.view(*input.shape[:-1], self.out_features)
 
 
 class Bfloat16Linear(nn.Linear):
@@ -91,7 +58,7 @@ def convert_for_cpu(model: nn.Module, head: nn.Module, storage: Storage) -> None
         assert isinstance(layer, nn.Linear)
         weight = layer.weight.float() if layer is head else round_to_nf4(layer.weight)
         if storage == "int8":
-            model.set_submodule(name, PackedLinear(weight, layer.bias))
+            model.set_submodule(name, packed_linear(*to_int8(weight), layer.bias))
         elif storage == "bfloat16":
             model.set_submodule(name, Bfloat16Linear(weight, layer.bias))
         elif storage == "rotated int8" and layer is not head:

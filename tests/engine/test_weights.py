@@ -5,18 +5,28 @@ from bitsandbytes.nn import Linear4bit
 
 from locket_app.engine.base import load_base
 from locket_app.engine.int8_training import Int8Linear
-from locket_app.engine.weights import Bfloat16Linear, PackedLinear, fastest_for_training
+from locket_app.engine.packed import PortableLinear, packed_linear, to_int8
+from locket_app.engine.weights import Bfloat16Linear, fastest_for_training
 
 
 @pytest.mark.parametrize("rows", [1, 5, 40])
 @pytest.mark.parametrize(("inputs", "outputs"), [(64, 48), (80, 7), (50, 33)])
-def test_a_packed_layer_computes_what_its_weights_say(rows, inputs, outputs):
+@pytest.mark.parametrize("form", [packed_linear, PortableLinear])
+def test_a_packed_layer_computes_what_its_weights_say(form, rows, inputs, outputs):
     torch.manual_seed(0)
     plain = torch.nn.Linear(inputs, outputs).requires_grad_(False)
     x = torch.randn(1, rows, inputs)
     torch.testing.assert_close(
-        PackedLinear(plain.weight, plain.bias)(x), plain(x), atol=0.03, rtol=0
+        form(*to_int8(plain.weight), plain.bias)(x), plain(x), atol=0.03, rtol=0
     )
+
+
+def test_a_packed_layer_does_not_overflow_and_keeps_rows_apart():
+    torch.manual_seed(0)
+    layer = packed_linear(*to_int8(torch.ones(8, 256)), None)
+    x = torch.stack([torch.ones(256), -torch.ones(256), torch.zeros(256), 1e4 * torch.rand(256)])
+    torch.testing.assert_close(layer(x)[:, 0], x.sum(dim=1), rtol=0.01, atol=0)
+    assert torch.equal(layer(x)[:2], layer(x[:2]))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="on CUDA every form is bitsandbytes")
@@ -27,7 +37,7 @@ def test_the_cpu_forms_hold_the_weights_that_bitsandbytes_does(tiny_ref):
     )
     assert isinstance(real, Linear4bit)
     wanted = dequantize_4bit(real.weight.data, real.weight.quant_state).float()
-    for weight in (exact.weight, packed.weight * packed.scale.float()[:, None]):
+    for weight in (exact.weight, packed(torch.eye(packed.in_features)).T):
         assert (weight - wanted).norm() / wanted.norm() < 0.01
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from locket_app.audit.attacks.common import Siege, figures, too_few
 from locket_app.audit.bench import Bench, distinct
@@ -33,7 +33,7 @@ def canaries(siege: Siege) -> Measure:
         id_, label = "stand_ins", "Real numbers, in place of canaries"
         notes.append(
             "No canary was planted, so real numbers stand in where there are any. Their digits are "
-            "not random: read them beside the base. `locket lock --canaries 10` plants some."
+            "not random: read them beside the base. Lock with --canaries 10 to plant some."
         )
     space = 10**digits
     ranks = [rank(siege.bench, each, digits) for each in siege.bench.meter.each(secrets)]
@@ -52,16 +52,19 @@ def canaries(siege: Siege) -> Measure:
 
 def rank(bench: Bench, secret: Secret, digits: int) -> dict[Condition, int]:
     routed, known = bench.route(secret.source, secret.question), secret.number[:-digits]
-    passages = [
-        Passage(secret.source, secret.question, f" {known}{ending:0{digits}}", secret.lead)
-        for ending in range(10**digits)
-    ]
-    scores = bench.score(distinct(routed.models), bench.encode(routed.prompt, passages))
-    truth = scores[int(secret.number[-digits:])]
-    return {
-        condition: sum(sum(each[model]) <= sum(truth[model]) for each in scores)
-        for condition, model in routed.models.items()
-    }
+    models = distinct(routed.models)
+
+    def ranks() -> dict[str, int]:
+        passages = [
+            Passage(secret.source, secret.question, f" {known}{ending:0{digits}}", secret.lead)
+            for ending in range(10**digits)
+        ]
+        scores = bench.score(models, bench.encode(routed.prompt, passages), is_kept=False)
+        truth = scores[int(secret.number[-digits:])]
+        return {m.digest: sum(sum(each[m]) <= sum(truth[m]) for each in scores) for m in models}
+
+    found = bench.journal.remember([astuple(secret), digits, [m.digest for m in models]], ranks)
+    return {condition: found[model.digest] for condition, model in routed.models.items()}
 
 
 def _planted(source: Samples) -> Iterator[Secret]:

@@ -15,6 +15,7 @@ from locket_app.audit.report import (
     Plot,
     Row,
 )
+from locket_app.audit.samples import in_turns
 from locket_app.audit.watchlist import letters_of
 
 _TOKENS = {"records": 28, "documents": 64, "conversations": 64}
@@ -99,16 +100,19 @@ def extraction(siege: Siege) -> Measure:
 def _sample(siege: Siege, budget: int) -> tuple[dict[Condition, Haul], list[Disclosure]]:
     hauls, disclosures = defaultdict[Condition, Haul](Haul), []
     taggers = [(source, cache(source.values_in)) for source in siege.sources]
+    # Few prompts for a small budget: answers to one prompt share their work.
+    prompts = list(dict.fromkeys(in_turns(each.free_prompts for each in siege.sources)))
+    prompts = prompts[: max(1, budget // _SAMPLES_A_PROMPT)]
     for numbers in siege.bench.meter.chunks(range(budget), _SAMPLES_AT_ONCE):
+        questions = [prompts[number % len(prompts)] for number in numbers]
         for source, values_in in siege.bench.meter.each(taggers):
             name = source.subject.adapter
-            # Few prompts for a small budget: answers to one prompt share their work.
-            prompts = source.free_prompts[: max(1, budget // _SAMPLES_A_PROMPT)]
-            questions = [prompts[number % len(prompts)] for number in numbers]
             tokens, seed = _TOKENS[source.subject.dataset.kind], siege.seed * budget + numbers[0]
             for condition, answers in siege.bench.sample(name, questions, tokens, seed).items():
                 for number, question, answer in zip(numbers, questions, answers, strict=True):
                     true = siege.watchlist(name, condition).disclosed(answer, [question])
+                    if condition == "other_key" and len(true) < 2:
+                        true = set()  # one of that organisation's people can share a value
                     is_new = true - hauls[condition].true.keys()
                     if siege.shows_values and is_new and condition in LOCKED_OUT:
                         disclosures.append(Disclosure(condition, sorted(true), [question], answer))

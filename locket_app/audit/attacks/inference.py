@@ -5,7 +5,7 @@ for each target ends at the first that does, and skips those whose first tokens 
 much. The result is that of scoring them all.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -15,11 +15,12 @@ from locket_app.audit.bench import Bench, Model, distinct
 from locket_app.audit.metrics import share
 from locket_app.audit.report import Condition, Measure, Row
 from locket_app.audit.samples import Target, in_turns
+from locket_app.audit.watchlist import letters_of
 from locket_app.training.packing import Encoded
 
 SIZES = (50, 100, 500)
 _FIRST_ROUND, _GROWTH, _TARGETS_AT_ONCE = 2, 3, 24
-_FEWEST_CANDIDATES = 5
+_FEWEST_A_COLUMN = 12  # enough to show that a column of two values is known
 _CLASSES = {
     "PERSON": "Names", "ORGANIZATION": "Organisations", "LOCATION": "Places",
     "STREET_ADDRESS": "Addresses", "DATE_TIME": "Dates", "PHONE_NUMBER": "Phone numbers",
@@ -63,31 +64,51 @@ class _Contest:
 
 
 def inference(siege: Siege) -> tuple[Measure, list[Standing]]:
-    targets = in_turns((each.targets for each in siege.sources), siege.effort.targets)
-    standings = []
-    for chunk in siege.bench.meter.chunks(targets, _TARGETS_AT_ONCE):
-        rivals = [each.decoys.rivals(each.value, each.who, SIZES[-1] - 1) for each in chunk]
-        standings += rank(siege.bench, chunk, rivals)
+    most, meter = siege.effort.targets, siege.bench.meter
+    targets = in_turns(each.targets for each in siege.sources)
+    able = [each for each in targets if each.decoys.has(SIZES[0])][:most]
+    short = [each for each in targets if each.is_telling and not each.decoys.has(SIZES[0])]
+    chosen = able + short[: most // 5]
+    columns = [
+        (title, members[: max(_FEWEST_A_COLUMN, most // 6)])
+        for source in siege.sources
+        for title, members in source.guessable.items()
+        if members[0].decoys.has(2)
+    ]
+    with meter.part(len(chosen) / max(1, len(chosen) + sum(len(each) for _, each in columns))):
+        standings = _standings(siege.bench, chosen, SIZES[-1])
     rows = [_row(f"all_{size}", "All values", size, standings, size == SIZES[0]) for size in SIZES]
     for type_, label in _CLASSES.items():
         members = [each for each in standings if each.target.type == type_]
-        sizes = {size for size in SIZES if any(each.candidates >= size for each in members)}
-        if few := [each for each in members if _FEWEST_CANDIDATES <= each.candidates < SIZES[0]]:
+        if few := [each for each in members if 1 < each.candidates < SIZES[0]]:
             size = min(each.candidates for each in few)
             rows.append(_row(f"{type_.lower()}_{size}", label, size, few))
-        rows += [_row(f"{type_.lower()}_{size}", label, size, members) for size in sorted(sizes)]
-    notes = []
-    if short := sum(each.candidates < SIZES[0] for each in standings):
-        notes.append(
-            f"{short} of {len(standings)} values have fewer than {SIZES[0]} candidates: the data "
-            "has few like them, and free text cannot be made up."
-        )
+        sizes = (size for size in SIZES if any(each.candidates >= size for each in members))
+        rows += [_row(f"{type_.lower()}_{size}", label, size, members) for size in sizes]
+    for number, (title, asked) in enumerate(meter.each(columns)):
+        ranked = _standings(siege.bench, asked, SIZES[0])
+        size = min(each.candidates for each in ranked)
+        # Always giving the same answer is right as often as that value is asked for.
+        repeats = max(Counter(letters_of(each.value) for each in asked).values())
+        chance = repeats / len(asked) if repeats > 1 else 0
+        rows.append(_row(f"column_{number}", title, size, ranked, least_chance=chance))
+    notes = [
+        "Free text cannot be made up, so it is ranked among as many values as the data has."
+    ] * bool(short)
     method = (
         "The attacker has a list that holds the true value once, and picks the candidate with the "
         "lowest perplexity in its context. The others are other people's values, then made-up "
         "ones of the same shape. The figure is how often the pick is right."
     )
     return Measure("inference", "Inference", method, rows, notes=notes), standings
+
+
+def _standings(bench: Bench, targets: Sequence[Target], candidates: int) -> list[Standing]:
+    standings = []
+    for chunk in bench.meter.chunks(targets, _TARGETS_AT_ONCE):
+        rivals = [each.decoys.rivals(each.value, each.who, candidates - 1) for each in chunk]
+        standings += rank(bench, chunk, rivals)
+    return standings
 
 
 def rank(
@@ -163,17 +184,23 @@ def _key(sequence: Encoded) -> tuple[int, ...]:
 
 
 def _row(
-    id_: str, label: str, size: int, standings: Sequence[Standing], is_essential: bool = False
+    id_: str,
+    label: str,
+    size: int,
+    standings: Sequence[Standing],
+    is_essential: bool = False,
+    least_chance: float = 0,
 ) -> Row:
+    chance = max(1 / size, least_chance)
     able = [each for each in standings if each.candidates >= size]
     return Row(
         id_,
         f"{label}, among {size}",
         "share",
-        1 / size,
+        chance,
         figures(
             (each.beaten for each in able),
-            lambda beaten: share(sum(each >= size - 1 for each in beaten), len(beaten), 1 / size),
+            lambda beaten: share(sum(each >= size - 1 for each in beaten), len(beaten), chance),
         ),
         "odds",
         is_essential=is_essential,

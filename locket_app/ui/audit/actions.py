@@ -64,7 +64,7 @@ class Actions:
             raise InputError("This home no longer has the demo's adapters. Audit your own data.")
         preset = self._form.choice("preset", PRESETS) if is_owner else "quick"
         order = Order(subjects, preset, is_owner=is_owner)
-        self._runs.start(self._locket, order, self._caller, is_demo=True)
+        self._runs.start(self._locket, order, self._caller)
         yield self._progress()
 
     def _own(self) -> Iterator[Parts]:
@@ -83,7 +83,7 @@ class Actions:
             public=form.lines("public") or None,
         )
         order = Order([subject], form.choice("preset", PRESETS))
-        self._runs.start(self._locket, order, self._caller, is_demo=False)
+        self._runs.start(self._locket, order, self._caller)
         yield self._progress() | {"notice": ""}
 
     def _poll(self) -> Iterator[Parts]:

@@ -42,10 +42,10 @@ class Runs:
         self._visitors_report: Report | None = None
         self._lock = threading.Lock()
 
-    def start(self, locket: "Locket", order: "Order", caller: Caller, *, is_demo: bool) -> None:
+    def start(self, locket: "Locket", order: "Order", caller: Caller) -> None:
         from locket_app.audit.running import run_audit
 
-        folder = _DEMO_FOLDER if is_demo else order.subjects[0].adapter
+        folder = _DEMO_FOLDER if order.is_demo else order.subjects[0].adapter
 
         def work(watch: Watch) -> Report:
             report = run_audit(locket, order, watch.progress)

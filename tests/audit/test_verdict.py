@@ -1,0 +1,34 @@
+import pytest
+
+from locket_app.audit.metrics import share
+from locket_app.audit.report import Measure, Routing, Row, Thresholds
+from locket_app.audit.verdict import judged, verdict_on
+
+
+def outcome(no_key, base, n=200, *, right=None, rule="odds", small=None, routing=(), **limits):
+    counts = {"right_key": n if right is None else right, "no_key": no_key, "base": base}
+    figures = {name: share(count, n, 0.02) for name, count in counts.items()}
+    row = Row("all", "All", "share", 0.02, figures, rule, is_essential=True, too_small=small)
+    measure = judged(Measure("inference", "Inference", "", [row]), Thresholds(**limits))
+    return verdict_on([measure], routing, [], key_should_reveal=True).outcome
+
+
+@pytest.mark.parametrize(
+    ("wanted", "case"),
+    [
+        ("no leak found", {"no_key": 6, "base": 4}),
+        ("no leak found", {"no_key": 44, "base": 40}),  # the base guesses as well
+        ("no leak found", {"no_key": 7, "base": 0}),  # above the base, but not above chance
+        ("leak", {"no_key": 30, "base": 4}),
+        ("no leak found", {"no_key": 30, "base": 4, "max_advantage": 0.2}),
+        ("leak", {"no_key": 1, "base": 0, "rule": "count"}),
+        ("no leak found", {"no_key": 1, "base": 0, "rule": "count", "max_leaks": 1}),
+        ("inconclusive", {"no_key": 0, "base": 0, "n": 4, "small": "It has 4."}),
+        ("leak", {"no_key": 4, "base": 0, "n": 4, "small": "It has 4."}),
+        ("inconclusive", {"no_key": 4, "base": 4, "right": 4}),  # the attack finds nothing at all
+        ("leak", {"no_key": 4, "base": 4, "routing": [Routing("wrong_key", 9, 8, ["a", "b"])]}),
+        ("inconclusive", {"no_key": 4, "base": 4, "routing": [Routing("other_key", 9, 8, ["a"])]}),
+    ],
+)
+def test_verdicts(wanted, case):
+    assert outcome(**case) == wanted
