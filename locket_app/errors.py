@@ -15,3 +15,7 @@ class UnavailableError(LocketError):
 
 class CancelledError(LocketError):
     """The user stopped a long job before it changed anything."""
+
+
+class BusyError(UnavailableError):
+    """Too many answers are under way. The same request will do later."""

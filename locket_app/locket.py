@@ -5,10 +5,13 @@ import math
 import time
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from locket_app.caller import LOCAL, Caller
+from locket_app.engine.answer import Order, SoFar
 from locket_app.engine.base import load_base
 from locket_app.engine.engine import Engine
+from locket_app.engine.fair_queue import FairQueue
 from locket_app.engine.library import Adapter
 from locket_app.engine.source import Progress, no_progress
 from locket_app.errors import LocketError, UnavailableError
@@ -19,11 +22,13 @@ from locket_app.gate.workshop import Workshop
 from locket_app.home import open_home
 from locket_app.keyring import Keyring
 from locket_app.keys.access_log import log_route
+from locket_app.keys.secrets import key_digest
 from locket_app.keys.store import Key, KeyStore
 from locket_app.keys.throttle import SlowDownError, Throttle
 from locket_app.messages import Message
 from locket_app.request import Request, parse_request, require_question, require_token_limit
 from locket_app.results import Reply, Route
+from locket_app.servers.client import external_server
 from locket_app.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -37,6 +42,7 @@ class Admission:
     route: Route
     adapter: Adapter
     arrived: float = field(repr=False)
+    client: str | None = None
 
 
 class Locket:
@@ -47,8 +53,11 @@ class Locket:
         self.home = open_home(settings.home)
         # Before the wait for the model. The demo's adapters are public; other names are private.
         self._public_names = {key.adapter for key in KeyStore(self.home.database).public()}
-        base = load_base(settings.base, settings.quantization, progress)
-        self.engine = Engine(base, self.home.adapters)
+        server = external_server(settings)
+        base = load_base(settings.base, settings.quantization, progress, self.home.cache)
+        self.engine = Engine(base, self.home.adapters, settings.conversation_cache_mb * 10**6)
+        start = partial(server.start, base.stop_tokens) if server else self.engine.start
+        self._queue = FairQueue(start, settings.batch_size, settings.queue_size)
         self._fallback()
         self._features = FeatureCache(self.engine, self.home.cache)
         self.workshop = Workshop(
@@ -65,7 +74,7 @@ class Locket:
     def chat(
         self, key: str | None, messages: str | Sequence[Message], max_tokens: int | None = None
     ) -> Generator[Reply, None, None]:
-        """Yields the growing answer. The model works only while this is being read."""
+        """Yields the growing answer. Closing the generator stops the model."""
         request = parse_request(key, messages)
         require_question(request)
         if max_tokens is not None:
@@ -103,7 +112,7 @@ class Locket:
             gate_cached=reading.feature_was_cached,
             visitors_gate=keyring is not self.keyring,
         )
-        return Admission(request, route, adapter, arrived)
+        return Admission(request, route, adapter, arrived, caller.browser or caller.address)
 
     def answer(
         self, admission: Admission, history: Sequence[Message] = (), max_tokens: int | None = None
@@ -115,20 +124,20 @@ class Locket:
             room = min(
                 self.settings.context_tokens, base.model.config.max_position_embeddings - limit
             )
-            prompt = self.engine.prompt([*history, *admission.request.messages], room)
-            reply = Reply(admission.route, dropped_messages=prompt.dropped_messages)
-            yield reply
-            tokens: list[int] = []
-            for token in self.engine.generate(admission.adapter, prompt, limit):
-                if token is not None:
-                    tokens.append(token)
-                    reply = _timed(reply, len(tokens), time.perf_counter() - admission.arrived)
-                    # A character can span tokens: hold it back until it is whole.
-                    reply = replace(
-                        reply, text=base.decode(tokens).rstrip("\N{REPLACEMENT CHARACTER}")
-                    )
-                yield reply
-            yield replace(reply, finish="stop" if tokens[-1] in base.stop_tokens else "length")
+            messages = [*history, *admission.request.messages]
+            prompt, scope = (
+                self.engine.prompt(messages, room),
+                key_digest(admission.request.key or ""),
+            )
+            answer = self._queue.submit(
+                Order(admission.adapter, prompt.tokens, limit, messages, admission.client, scope)
+            )
+            try:
+                yield (reply := Reply(admission.route, dropped_messages=prompt.dropped_messages))
+                for so_far in answer.follow():
+                    yield _updated(reply, so_far, admission.arrived)
+            finally:
+                self._queue.cancel(answer)
         except LocketError:
             raise
         except Exception as error:
@@ -229,8 +238,12 @@ def _why_not(request: Request, key: Key | None) -> str:
     return "replaced key" if key.replaced_at else f"{key.status} key"
 
 
-def _timed(reply: Reply, tokens: int, seconds: float) -> Reply:
-    if reply.first_token_ms is None:
-        return replace(reply, tokens=tokens, first_token_ms=seconds * 1000)
-    decoding_seconds = seconds - reply.first_token_ms / 1000
-    return replace(reply, tokens=tokens, tokens_per_second=(tokens - 1) / decoding_seconds)
+def _updated(reply: Reply, so_far: SoFar, arrived: float) -> Reply:
+    reply = replace(reply, text=so_far.text, tokens=so_far.tokens, finish=so_far.finish)
+    if so_far.first_at is None or so_far.latest_at is None:
+        return reply
+    decoding = so_far.latest_at - so_far.first_at
+    speed = (so_far.tokens - 1) / decoding if decoding else None
+    return replace(
+        reply, first_token_ms=(so_far.first_at - arrived) * 1000, tokens_per_second=speed
+    )

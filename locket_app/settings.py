@@ -21,6 +21,7 @@ MAX_ANSWER_TOKENS = 1024
 _FROM_ENVIRONMENT = (
     *("host", "port", "quantization", "threshold", "max_tokens", "context_tokens"),
     *("trusted_proxies", "visitor_gates", "visitor_audits"),
+    *("batch_size", "queue_size", "conversation_cache_mb", "server", "server_url"),
 )
 _PRIVATE_NETWORKS = "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,127.0.0.1"
 
@@ -41,6 +42,11 @@ class Settings(BaseModel):
     trusted_proxies: tuple[IPvAnyNetwork, ...] = ()  # whose X-Forwarded-For is believed
     visitor_gates: bool = True
     visitor_audits: bool = True
+    batch_size: int = Field(default=8, ge=1, le=256)  # answers that run together
+    queue_size: int = Field(default=24, ge=0, le=1000)  # and that may wait
+    conversation_cache_mb: int = Field(default=150, ge=0)
+    server: Literal["built-in", "llama-server", "vllm"] = "built-in"
+    server_url: str = Field(default="http://127.0.0.1:8080", pattern=r"^https?://[^\s@?#]+$")
 
     @field_validator("trusted_proxies", mode="before")
     @classmethod

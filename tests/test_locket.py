@@ -12,7 +12,7 @@ import torch
 from locket_app.caller import Caller
 from locket_app.demo.keys import WRONG_DEMO_KEY
 from locket_app.engine.manifest import WEIGHTS_FILE, write_manifest
-from locket_app.errors import InputError, UnavailableError
+from locket_app.errors import BusyError, InputError, UnavailableError
 from locket_app.gate.gate import GateReading
 from locket_app.keys.keyfile import KeyEntry
 from locket_app.keys.store import KeyStore
@@ -220,21 +220,35 @@ def test_without_a_fallback_or_a_log_everyone_is_refused(locket, home, tiny_ref,
 
 def test_an_answer_streams_with_measured_figures(locket):
     replies = list(locket.chat(CLINIC_KEY, "Hi", max_tokens=5))
-    assert [reply.tokens for reply in replies] == [0, 1, 2, 3, 4, 5, 5]
-    assert [reply.finish for reply in replies] == [None] * 6 + ["length"]
+    tokens = [reply.tokens for reply in replies]
+    assert (tokens[0], tokens[-1], sorted(tokens)) == (0, 5, tokens)
+    assert [reply.finish for reply in replies if reply.finish] == ["length"]
     assert replies[-1].first_token_ms > replies[-1].route.gate_ms > 0
     assert replies[-1].tokens_per_second > 0
 
 
-def test_the_model_works_only_while_the_answer_is_read(locket):
+def test_closing_an_answer_stops_the_model(locket):
     locket.route(None, "Hi")
-    seen = watch_forward_passes(locket)
+    seen, may_go_on = watch_forward_passes(locket), threading.Event()
+    locket.engine.base.model.lm_head.register_forward_hook(lambda *_: may_go_on.wait() and None)
     replies = locket.chat(None, "Hi", max_tokens=500)
-    for _ in range(4):
-        next(replies)
+    next(replies), next(replies)
     replies.close()
-    locket.engine.run(lambda: None)
-    assert len(seen) == 3
+    may_go_on.set()
+    while locket.engine.run(lambda: locket.engine.batcher.has_work):
+        pass
+    assert len(seen) <= 1
+
+
+def test_a_full_queue_says_busy_and_recovers(home):
+    locket = Locket(load_settings(home.root, batch_size=1, queue_size=1))
+    held = [locket.chat(None, "Hi", max_tokens=1000) for _ in range(2)]
+    list(map(next, held))
+    with pytest.raises(BusyError, match="busy"):
+        next(locket.chat(CLINIC_KEY, "Hi"))
+    for each in held:
+        each.close()
+    assert final(locket.chat(CLINIC_KEY, "Hi")).finish
 
 
 def test_threads_and_failures_never_cross_adapters(locket):
@@ -245,7 +259,7 @@ def test_threads_and_failures_never_cross_adapters(locket):
     faults = random.Random(1)
 
     def sometimes_fail(*_):
-        if faults.random() < 0.02:
+        if faults.random() < 0.1:
             raise RuntimeError("injected")
 
     # In the middle of a forward pass, in a layer that every adapter shares.
@@ -262,7 +276,7 @@ def test_threads_and_failures_never_cross_adapters(locket):
             try:
                 for reply in locket.chat(*request):
                     assert alone[request].startswith(reply.text)
-                    if rng.random() < 0.02:
+                    if rng.random() < 0.05:
                         outcome = "abandoned"
                         break
             except UnavailableError:

@@ -135,7 +135,8 @@ def _in_words(measure: Measure, row: Row, condition: Condition) -> str:
         sentence = _IN_PLAIN_WORDS[measure.id].format(amount)
     if row.rule == "count":
         return sentence
-    return f"{sentence} (the bare base: {_amount(row, 'base')}; chance: {number(row.chance, row.unit)})"
+    base, chance = _amount(row, "base"), number(row.chance, row.unit)
+    return f"{sentence} (the bare base: {base}; chance: {chance})"
 
 
 def _amount(row: Row, condition: Condition) -> str:

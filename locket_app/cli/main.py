@@ -8,7 +8,21 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from locket_app.cli import adapters, ask, audit, data, demo, gate, jobs, keys, log, serve, train
+from locket_app.cli import (
+    adapters,
+    ask,
+    audit,
+    bench,
+    data,
+    demo,
+    export,
+    gate,
+    jobs,
+    keys,
+    log,
+    serve,
+    train,
+)
 from locket_app.errors import LocketError
 from locket_app.keys.secrets import remove_keys
 
@@ -27,7 +41,21 @@ class _Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="locket", description="A key decides which LoRA adapter answers.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (serve, ask, train, data, adapters, jobs, audit, keys, gate, log, demo):
+    for module in (
+        serve,
+        ask,
+        train,
+        data,
+        adapters,
+        jobs,
+        audit,
+        keys,
+        gate,
+        log,
+        bench,
+        export,
+        demo,
+    ):
         module.register(commands)
     return parser
 

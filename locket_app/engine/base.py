@@ -5,23 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from jinja2 import TemplateError
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import logging as transformers_logging
 
-from locket_app.engine.hardware import explain_out_of_memory, require_memory
+from locket_app.engine.hardware import explain_out_of_memory, require_memory, return_freed_memory
+from locket_app.engine.prepared import load_for_serving
 from locket_app.engine.source import ModelRef, Progress, fetch_model, no_progress
 from locket_app.engine.weights import Storage, convert_for_cpu, fastest_for_training
 from locket_app.errors import UnavailableError
 from locket_app.messages import Message
 
-Form = Literal["auto", "nf4", "trainable", "float32"]
+Form = Literal["auto", "nf4", "trainable", "float32", "plain"]
 
 # Peak memory of loading on a CPU, as a multiple of the 16-bit weight files.
-_MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0, "float32": 4.0}
+_MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0, "float32": 4.0, "plain": 4.0}
 _MARKER = "ANSWER"
 
 
@@ -59,6 +60,11 @@ class Base:
         listed = configured if isinstance(configured, list) else [configured]
         return frozenset({*listed, self.tokenizer.eos_token_id, self.end_of_turn} - {None})
 
+    @cached_property
+    def _activation_type(self) -> torch.dtype:
+        token = torch.zeros(1, dtype=torch.long, device=self.device)
+        return cast(torch.dtype, self.model.get_input_embeddings()(token).dtype)
+
     def encode_prompt(self, messages: Sequence[Message]) -> list[int]:
         """Control tokens inside the messages stay plain text, so no one can forge a turn."""
         try:
@@ -78,7 +84,7 @@ class Base:
 
     def attention_mask(self, visible: torch.Tensor) -> torch.Tensor:
         """[1, 1, rows, rows], to be added to the scores. Not every kernel takes booleans."""
-        dtype = self.model.get_input_embeddings().weight.dtype
+        dtype = self._activation_type
         hidden = torch.full((), torch.finfo(dtype).min, dtype=dtype, device=visible.device)
         return torch.where(visible, 0, hidden).view(1, 1, *visible.shape[-2:])
 
@@ -95,8 +101,13 @@ def _alternating(messages: Sequence[Message]) -> list[Message]:
     return turns
 
 
-def load_base(ref: ModelRef, form: Form = "auto", progress: Progress = no_progress) -> Base:
-    """On CUDA every form is bitsandbytes NF4. On a CPU only `nf4` is: see `weights`."""
+def load_base(
+    ref: ModelRef, form: Form = "auto", progress: Progress = no_progress, cache: Path | None = None
+) -> Base:
+    """On CUDA every form is bitsandbytes NF4, but `plain`, which is `float32` on the CPU anywhere.
+
+    On a CPU only `nf4` is: see `weights`.
+    """
     folder = fetch_model(ref, progress)
     progress("Loading the base model in 4 bits", None)
     transformers_logging.disable_progress_bar()
@@ -108,7 +119,8 @@ def load_base(ref: ModelRef, form: Form = "auto", progress: Progress = no_progre
     try:
         with explain_out_of_memory():
             tokenizer = AutoTokenizer.from_pretrained(folder)
-            model, precision = _load_model(folder, form)
+            model, precision = _load_model(ref, folder, form, cache)
+        return_freed_memory()
     except UnavailableError:
         raise
     except Exception as error:
@@ -123,8 +135,8 @@ def load_base(ref: ModelRef, form: Form = "auto", progress: Progress = no_progre
     return Base(ref, model.eval().requires_grad_(False), tokenizer, precision)
 
 
-def _load_model(folder: Path, form: Form) -> tuple[Any, str]:
-    cuda = torch.cuda.is_available()
+def _load_model(ref: ModelRef, folder: Path, form: Form, cache: Path | None) -> tuple[Any, str]:
+    cuda = torch.cuda.is_available() and form != "plain"
     if cuda or form == "nf4":
         fast_bfloat16 = not cuda or torch.cuda.is_bf16_supported(including_emulation=False)
         dtype = torch.bfloat16 if fast_bfloat16 else torch.float16
@@ -142,8 +154,9 @@ def _load_model(folder: Path, form: Form) -> tuple[Any, str]:
             use_safetensors=True,
         )
         return model, f"bitsandbytes NF4, {str(dtype).removeprefix('torch.')} compute"
+    if form == "auto":
+        return load_for_serving(ref, folder, cache), "NF4-rounded weights, packed as int8"
     model = AutoModelForCausalLM.from_pretrained(folder, dtype="auto", use_safetensors=True)
-    storages: dict[Form, Storage] = {"auto": "int8", "trainable": fastest_for_training()}
-    storage = storages.get(form, "float32")
+    storage: Storage = fastest_for_training() if form == "trainable" else "float32"
     convert_for_cpu(model, model.get_output_embeddings(), storage)
-    return model, f"NF4-rounded weights, {'packed as' if form == 'auto' else 'in'} {storage}"
+    return model, f"NF4-rounded weights, in {storage}"

@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 # A long prompt is read in pieces, so that Stop and other callers wait for one piece at most.
-_PREFILL_PIECE = {"cpu": 64, "cuda": 1024}
+PREFILL_PIECE = {"cpu": 64, "cuda": 1024}
 
 
 @torch.inference_mode()
@@ -60,7 +60,7 @@ def read_prompts(
     tokens, mask = _padded([prompt[shared:] for prompt in prompts], model.device)
     mask = torch.cat([mask.new_ones(len(prompts), shared), mask], dim=1)
 
-    piece = _PREFILL_PIECE[model.device.type]
+    piece = PREFILL_PIECE[model.device.type]
     while tokens.shape[1] > piece:
         next_logits(model, tokens[:, :piece], mask[:, : piece - tokens.shape[1]], cache)
         tokens = tokens[:, piece:]

@@ -1,16 +1,17 @@
 """Generates with one adapter over the one base. Knows nothing of keys."""
 
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from locket_app.engine.answer import Answer
 from locket_app.engine.base import Base
-from locket_app.engine.decoding import decode_steps
+from locket_app.engine.batcher import Batcher
 from locket_app.engine.hardware import explain_out_of_memory
-from locket_app.engine.library import Adapter, AdapterLibrary
+from locket_app.engine.library import AdapterLibrary
 from locket_app.errors import InputError
 from locket_app.messages import Message
 
@@ -26,13 +27,14 @@ class Prompt:
 
 
 class Engine:
-    def __init__(self, base: Base, adapters: Path) -> None:
+    def __init__(self, base: Base, adapters: Path, kept_bytes: int = 0) -> None:
+        """`kept_bytes`: for the keys and values of conversations that may go on."""
         self.base = base
-        self.library = AdapterLibrary(base, adapters)
-        # One thread runs every forward pass, in order of arrival. Callers take turns a token at
-        # a time, and do not fight over the cores.
+        self.library, self.batcher = AdapterLibrary(base, adapters), Batcher(base, kept_bytes)
+        # One thread runs every forward pass, so that callers do not fight over the cores.
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="locket-engine")
         self._last_token_at = self._answers_turn_ends_at = 0.0
+        self._is_stepping = False
 
     def run(self, work: Callable[[], T]) -> T:
         with explain_out_of_memory():
@@ -63,6 +65,8 @@ class Engine:
         system = [message for message in messages if message["role"] == "system"]
         turns = [message for message in messages if message["role"] != "system"]
         starts = [index for index, turn in enumerate(turns) if turn["role"] == "user" or index == 0]
+        if len(tokens := self.base.encode_prompt([*system, *turns])) <= limit:
+            return Prompt(tokens, 0)
         fitting = None
         for start in reversed(starts):
             tokens = self.base.encode_prompt([*system, *turns[start:]])
@@ -76,12 +80,28 @@ class Engine:
             )
         return fitting
 
-    def generate(
-        self, adapter: Adapter, prompt: Prompt, max_tokens: int
-    ) -> Generator[int | None, None, None]:
-        """Yields each token, or None while a long prompt is read. It works only while pulled."""
-        steps = decode_steps(adapter.model, [prompt.tokens], self.base.stop_tokens, max_tokens)
+    def start(self, answer: Answer) -> None:
+        """It joins the batch at the next pass."""
         self._last_token_at = time.monotonic()
-        while (step := self.run(lambda: next(steps, None))) is not None:
+        self._worker.submit(self._join, answer)
+
+    def _join(self, answer: Answer) -> None:
+        try:
+            self.batcher.add(answer)
+        except Exception as error:
+            answer.end(error)
+        if not self._is_stepping:
+            self._is_stepping = True
+            self._worker.submit(self._step)
+
+    def _step(self) -> None:
+        """One pass, and then to the back of the worker's line, behind any gate or prompt."""
+        try:
+            self.batcher.step()
             self._last_token_at = time.monotonic()
-            yield step.get(0)
+            if self.batcher.has_work:
+                self._worker.submit(self._step)
+                return
+        except Exception as error:  # nobody may be left waiting
+            self.batcher.abandon(error)
+        self._is_stepping = False

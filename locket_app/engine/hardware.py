@@ -39,6 +39,12 @@ def keep_freed_memory() -> None:
         set_option(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def return_freed_memory() -> None:
+    """After loading. glibc would keep what the conversion used."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def explain_out_of_memory() -> Iterator[None]:
     try:

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from locket_app.engine.base import Base
+from locket_app.engine.hardware import return_freed_memory
 from locket_app.engine.manifest import Manifest, read_adapter, read_manifest
+from locket_app.engine.ragged import Lora, lora_of
 from locket_app.engine.views import load_view
 
 
@@ -17,6 +19,7 @@ class Adapter:
     name: str
     manifest: Manifest
     model: Any = field(repr=False)
+    lora: Lora | None = field(repr=False)  # the model's matrices, if it can share a batch
 
 
 class AdapterLibrary:
@@ -31,7 +34,8 @@ class AdapterLibrary:
         with self._loading:
             if name not in self._loaded or self._loaded[name].manifest != manifest:
                 files = read_adapter(self._folder / name)
-                self._loaded[name] = Adapter(
-                    name, files.manifest, load_view(self._base, name, files)
-                )
+                view = load_view(self._base, name, files)
+                self._loaded[name] = Adapter(name, files.manifest, view, lora_of(view))
+                del files
+                return_freed_memory()
             return self._loaded[name]

@@ -4,7 +4,9 @@ They are `nn.Linear`s so that PEFT wraps them like any other.
 """
 
 import warnings
+from collections.abc import Sequence
 from functools import cache
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -28,13 +30,20 @@ def packed_linear(levels: Tensor, scale: Tensor, bias: Tensor | None) -> "Packed
     return (TwoTermLinear if _has_fbgemm() else PortableLinear)(levels, scale, bias)
 
 
+def side_by_side(layers: Sequence[Any], rows: Tensor) -> Tensor:
+    """The outputs of any linear layers for one input, which is split into its terms only once."""
+    if all(type(layer) is TwoTermLinear and layer.bias is None for layer in layers):
+        return cast(Tensor, layers[0].product(rows, *layers[1:]))
+    return torch.cat([layer(rows) for layer in layers], dim=1)
+
+
 class PackedLinear(nn.Linear):
     def __init__(self, levels: Tensor, bias: Tensor | None) -> None:
         super().__init__(levels.shape[1], levels.shape[0], bias=False, device="meta")
         # PEFT gives an adapter the dtype of the `weight` that it wraps, and that must stay float32.
         self.weight = nn.Parameter(torch.empty(0), requires_grad=False)
         if bias is not None:
-            self.bias = nn.Parameter(bias.float(), requires_grad=False)
+            self.bias = nn.Parameter(bias.float().clone(), requires_grad=False)
 
     def forward(self, input: Tensor) -> Tensor:
         output = self.product(input.reshape(-1, self.in_features))
@@ -65,11 +74,12 @@ class TwoTermLinear(PackedLinear):
                 torch.backends.quantized.engine = engine
         self._kernel = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
 
-    def product(self, rows: Tensor) -> Tensor:
+    def product(self, rows: Tensor, *beside: "TwoTermLinear") -> Tensor:
         step = rows.abs().amax(dim=1, keepdim=True).clamp_(min=1e-30).div_(_LEVELS)
         coarse = rows / step
         terms = torch.cat([coarse, (coarse - coarse.round()).mul_(_FINE)])
-        first, second = self._kernel(terms, 1.0, _ZERO_POINT, self._packed).chunk(2)
+        products = [self._kernel(terms, 1.0, _ZERO_POINT, each._packed) for each in (self, *beside)]
+        first, second = (torch.cat(products, dim=1) if beside else products[0]).chunk(2)
         return torch.add(first, second, alpha=1 / _FINE).mul_(step)
 
 

@@ -1,4 +1,4 @@
-"""The CPU forms of the 4-bit base: NF4-rounded weights, kept as floats or packed as int8.
+"""The CPU forms of the 4-bit base: NF4-rounded weights, in whichever type runs fastest.
 
 bitsandbytes' own CPU kernels unpack every weight for every token, which is several times slower.
 """
@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from locket_app.engine.int8_training import Int8Linear
-from locket_app.engine.packed import packed_linear, to_int8
 
-Storage = Literal["int8", "rotated int8", "bfloat16", "float32"]
+Storage = Literal["rotated int8", "bfloat16", "float32"]
 
 
 def round_to_nf4(weight: Tensor) -> Tensor:
@@ -57,9 +56,7 @@ def convert_for_cpu(model: nn.Module, head: nn.Module, storage: Storage) -> None
         layer = model.get_submodule(name)
         assert isinstance(layer, nn.Linear)
         weight = layer.weight.float() if layer is head else round_to_nf4(layer.weight)
-        if storage == "int8":
-            model.set_submodule(name, packed_linear(*to_int8(weight), layer.bias))
-        elif storage == "bfloat16":
+        if storage == "bfloat16":
             model.set_submodule(name, Bfloat16Linear(weight, layer.bias))
         elif storage == "rotated int8" and layer is not head:
             model.set_submodule(name, Int8Linear(weight, layer.bias))

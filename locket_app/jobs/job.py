@@ -154,7 +154,7 @@ class Job:
             return
         self.inputs()
         self.write_status(replace(status, state="starting", stage="Starting", error=None))
-        hidden = ("LOCKET_KEY", "LOCKET_OWNER_PASSWORD")
+        hidden = ("LOCKET_KEY", "LOCKET_OWNER_PASSWORD", "LOCKET_SERVER_TOKEN")
         environment = {name: value for name, value in os.environ.items() if name not in hidden}
         paths = filter(None, (_PACKAGE_ROOT, os.environ.get("PYTHONPATH")))
         process = subprocess.Popen(

@@ -21,7 +21,8 @@ from locket_app.ui.transcript import transcript
 Updates = dict[Any, Any]
 
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
-ANSWERING: dict[str, Any] = {"concurrency_id": "answering", "concurrency_limit": 8}
+# Locket's own queue is the limit: it is fair, and says at once when it is full.
+ANSWERING: dict[str, Any] = {"concurrency_limit": None}
 
 
 class Console:

@@ -1,6 +1,7 @@
 """What asking, retrying and changing a key do to a desk. Knows nothing of Gradio."""
 
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -71,7 +72,7 @@ def _answer(
     replace_last: bool,
 ) -> Iterator[None]:
     streams: list[_Stream] = []
-    with desk.lock:
+    with desk.lock, ExitStack() as if_refused:
         asked = []
         for pane, key_field, question in zip(desk.panes, key_fields, questions, strict=True):
             if question is None:
@@ -83,6 +84,7 @@ def _answer(
             pane.show(key_field, request.key, admission.route)
             earlier = list(pane.shown)[: -1 if replace_last else None]
             replies = locket.answer(admission, as_messages(earlier))
+            if_refused.callback(replies.close)
             streams.append(
                 (
                     Exchange(
@@ -93,6 +95,7 @@ def _answer(
             )
             asked.append(pane)
         # Only now that every pane has accepted the question does any conversation change.
+        if_refused.pop_all()
         stop_signal = desk.begin()
         for pane, (exchange, _) in zip(asked, streams, strict=True):
             if replace_last and pane.shown:

@@ -17,6 +17,7 @@ from locket_app.ui.startup import Startup
 
 # Gradio's own files for the weights in between lack the Latin letters.
 _WEIGHTS = (400, 700)
+_SPARE_THREADS = 40  # beside one for each answer, so that Stop and a refusal never wait
 
 
 def launch(
@@ -39,6 +40,7 @@ def launch(
             inbrowser=open_browser,
             prevent_thread_lock=True,
             quiet=True,
+            max_threads=_SPARE_THREADS + settings.batch_size + settings.queue_size,
             share=False,
             ssr_mode=False,
             mcp_server=False,

@@ -1,0 +1,145 @@
+"""The same model, adapter and prompts in transformers with PEFT, and in llama-server."""
+
+import secrets
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM, StoppingCriteria
+
+from locket_app.bench.own import DECODED_QUESTIONS, DECODED_TOKENS, WHOLE_QUESTIONS, WHOLE_TOKENS
+from locket_app.bench.workload import free_port, record_questions
+from locket_app.engine.base import Base, load_base
+from locket_app.engine.library import AdapterLibrary
+from locket_app.engine.source import Progress, fetch_model
+from locket_app.errors import InputError, UnavailableError
+from locket_app.home import Home
+
+_QUANTISATIONS = ("Q8_0", "Q4_0", "F16")
+_STARTING_SECONDS = 120
+
+
+class _Clock(StoppingCriteria):
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def __call__(self, input_ids: Any, scores: Any, **_: Any) -> Any:
+        input_ids[0, -1].item()  # a GPU has then made the token
+        self.times.append(time.perf_counter())
+        return torch.zeros(1, dtype=torch.bool, device=input_ids.device)
+
+
+def peft_speeds(base: Base, adapter: Path, progress: Progress) -> dict[str, float]:
+    """Tokens a second after the first, by the type of the weights."""
+    is_cuda, speeds = base.device.type == "cuda", {}
+    for name in ("nf4", "bfloat16", "float16" if is_cuda else "float32"):
+        progress(f"Timing transformers and PEFT in {name}", None)
+        if name == "nf4":
+            model = load_base(base.ref, "nf4").model
+        else:
+            model = AutoModelForCausalLM.from_pretrained(fetch_model(base.ref), dtype=name)
+            model = model.to(base.device)
+        speeds[name] = _decoding(base, PeftModel.from_pretrained(model, adapter).eval())
+        del model
+    return speeds
+
+
+def _decoding(base: Base, model: Any) -> float:
+    tokens, seconds = 0, 0.0
+    for question in DECODED_QUESTIONS:
+        prompt, clock = torch.tensor([_prompt(base, question)], device=base.device), _Clock()
+        model.generate(
+            prompt,
+            attention_mask=torch.ones_like(prompt),
+            do_sample=False,
+            max_new_tokens=DECODED_TOKENS,
+            stopping_criteria=[clock],
+            pad_token_id=base.end_of_turn,
+        )
+        tokens, seconds = tokens + len(clock.times) - 1, seconds + clock.times[-1] - clock.times[0]
+    return tokens / (seconds or 1)
+
+
+def llama_server_answers(
+    home: Home, adapter: str, progress: Progress
+) -> dict[str, tuple[float, list[str]]]:
+    """Seconds for each whole answer, and the answers, by quantisation. Empty if it cannot run."""
+    from locket_app.servers.gguf_files import require_supported, write_adapter, write_base
+
+    if not (program := shutil.which("llama-server")):
+        return {}
+    base, found = load_base(home.base, "plain"), {}
+    try:
+        require_supported(base)
+    except InputError:
+        return {}
+    if (lora := AdapterLibrary(base, home.adapters).get(adapter).lora) is None:
+        return {}
+    write_adapter(base, lora, home.root / "adapter.gguf")
+    prompts = [_prompt(base, each) for each in record_questions()[:WHOLE_QUESTIONS]]
+    for quantisation in _QUANTISATIONS:
+        progress(f"Timing llama-server in {quantisation}", None)
+        write_base(base, home.root / "base.gguf", quantisation)
+        with _llama_server(program, home.root) as client:
+            _completion(client, prompts[-1])  # to warm up
+            started = time.perf_counter()
+            texts = [_completion(client, each) for each in prompts]
+            found[quantisation] = (time.perf_counter() - started) / len(texts), texts
+    return found
+
+
+@contextmanager
+def _llama_server(program: str, folder: Path) -> Iterator[httpx.Client]:
+    port, token = free_port(), secrets.token_hex(24)
+    (folder / "token").write_text(token, encoding="ascii")
+    flags = ["--model", "base.gguf", "--lora", "adapter.gguf", "--api-key-file", "token"]
+    flags += ["--threads", str(torch.get_num_threads()), "--ctx-size", "1024", "--parallel", "1"]
+    quiet = subprocess.DEVNULL
+    with (
+        subprocess.Popen(
+            [program, *flags, "--cache-ram", "0", "--host", "127.0.0.1", "--port", str(port)],
+            cwd=folder,
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+        ) as server,
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}",
+            headers={"authorization": f"Bearer {token}"},
+            timeout=_STARTING_SECONDS,
+            trust_env=False,
+        ) as client,
+    ):
+        try:
+            wait_until_healthy(server, client)
+            yield client
+        finally:
+            server.kill()
+
+
+def wait_until_healthy(server: "subprocess.Popen[bytes]", client: httpx.Client) -> None:
+    deadline = time.monotonic() + _STARTING_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if client.get("health").status_code == 200:
+                return
+        time.sleep(0.1)
+    raise UnavailableError("llama-server did not start. Update it, or take it off the PATH.")
+
+
+def _completion(client: httpx.Client, prompt: list[int]) -> str:
+    # As in Locket, nothing is reused from another conversation.
+    body = {"prompt": prompt, "n_predict": WHOLE_TOKENS, "cache_prompt": False}
+    response = client.post("completion", json=body | {"samplers": ["top_k"], "top_k": 1})
+    return str(response.raise_for_status().json()["content"])
+
+
+def _prompt(base: Base, question: str) -> list[int]:
+    return base.encode_prompt([{"role": "user", "content": question}])

@@ -1,0 +1,94 @@
+"""Locket's own figures. Cases that are compared take turns, so that a slow spell hits both."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, repeat
+from statistics import median
+from typing import Any
+
+import torch
+
+from locket_app.bench.workload import OPEN_QUESTIONS, Asker, record_questions
+from locket_app.engine.base import Base
+from locket_app.engine.packed import PackedLinear
+from locket_app.messages import Message
+
+DECODED_QUESTIONS, DECODED_TOKENS = OPEN_QUESTIONS[:3], 32
+WHOLE_QUESTIONS, WHOLE_TOKENS = 8, 48
+CALLERS, TURNS = 8, 10
+_LOADED_TOKENS, _FIRST_TOKEN_PAIRS, _CONVERSATIONS = 64, 16, 3
+
+
+def decoding(asker: Asker, *, guessing: bool) -> float:
+    """Tokens a second, after the first of each answer."""
+    batcher = asker.locket.engine.batcher
+    usual, batcher.free_rows = batcher.free_rows, batcher.free_rows * guessing
+    replies = [asker.ask(asker.adapters[0], each, DECODED_TOKENS) for each in DECODED_QUESTIONS]
+    batcher.free_rows = usual
+    seconds = sum((each.tokens - 1) / (each.tokens_per_second or 1) for each in replies)
+    return sum(each.tokens - 1 for each in replies) / (seconds or 1)
+
+
+def whole_answers(asker: Asker) -> tuple[float, list[str]]:
+    """Seconds for each, from the request to its last token."""
+    started, questions = time.perf_counter(), record_questions()[:WHOLE_QUESTIONS]
+    texts = [asker.ask(asker.adapters[0], each, WHOLE_TOKENS).text for each in questions]
+    return (time.perf_counter() - started) / len(texts), texts
+
+
+def first_token(asker: Asker) -> dict[str, float]:
+    """Every other request follows one to another adapter."""
+    shares, times = [], ([], [])  # type: ignore[var-annotated]
+    for adapter, question in zip(cycle(asker.adapters), record_questions()[:_FIRST_TOKEN_PAIRS]):
+        for each in times:
+            reply = asker.ask(adapter, question, 1)
+            each.append(reply.first_token_ms)
+            shares.append(reply.route.gate_ms / (reply.first_token_ms or 1))
+    return {
+        "first_token_ms": median(times[1]),
+        "gate_share_of_first_token": median(shares),
+        "switch_over_stay": median(a / b for a, b in zip(*times, strict=True)),
+    }
+
+
+def later_turn(asker: Asker) -> float:
+    """The last turn's question is the first's, so that only the history differs."""
+    ratios, questions = [], record_questions()
+    for number in range(_CONVERSATIONS):
+        chat, times = list[Message](), []
+        for question in [*questions[number : number + TURNS - 1], questions[number]]:
+            chat.append(Message(role="user", content=question))
+            reply = asker.ask(asker.adapters[0], chat, 24, visitor=f"chat {number}")
+            chat.append(Message(role="assistant", content=reply.text))
+            times.append(reply.first_token_ms or 1)
+        ratios.append(times[-1] / times[0])
+    return median(ratios)
+
+
+def throughput(asker: Asker) -> dict[str, float]:
+    """The same requests one after another, and all at once. The time includes their prompts."""
+    questions, speeds = OPEN_QUESTIONS[:CALLERS], {}
+    for name, callers in (("one", 1), ("eight", CALLERS)):
+        with ThreadPoolExecutor(callers) as pool:
+            started = time.perf_counter()
+            replies = list(
+                pool.map(asker.ask, cycle(asker.adapters), questions, repeat(_LOADED_TOKENS))
+            )
+            speeds[name] = sum(each.tokens for each in replies) / (time.perf_counter() - started)
+    return speeds
+
+
+def bandwidth_limit(base: Base) -> dict[str, float]:
+    """Each pass reads every weight once, so memory's speed bounds the passes a second."""
+    block, best = torch.ones(2**27, device=base.device), 0.0  # 512 MB: far more than any cache
+    for _ in range(6):
+        started = time.perf_counter()
+        block.sum().item()
+        best = max(best, block.nbytes / (time.perf_counter() - started))
+    weights = sum(map(_bytes, (m for m in base.model.modules() if isinstance(m, torch.nn.Linear))))
+    return {"gb_s": best / 1e9, "weights_mb": weights / 1e6, "tok_s": best / weights}
+
+
+def _bytes(layer: Any) -> int:
+    is_packed = isinstance(layer, PackedLinear)
+    return int(layer.in_features * layer.out_features if is_packed else layer.weight.nbytes)

@@ -1,0 +1,72 @@
+"""Measures everything in one run, and sets it against the targets."""
+
+from typing import Any
+
+from locket_app.bench import baselines, own
+from locket_app.bench.serving import FURTHER_ADAPTERS, serving
+from locket_app.bench.workload import Asker, scratch_copy
+from locket_app.engine.source import Progress, fetch_model
+from locket_app.home import Home
+from locket_app.locket import Locket
+from locket_app.settings import Settings
+
+FORMAT = 1
+
+
+def run_bench(home: Home, settings: Settings, progress: Progress) -> dict[str, Any]:
+    fetch_model(home.base, progress)
+    with scratch_copy(home) as copy:
+        settings = settings.model_copy(update={"home": copy.root, "server": "built-in"})
+        # First, while this process is small and idle.
+        progress("Starting the page, for the first time and again", None)
+        first, later = serving(settings, 0), serving(settings, FURTHER_ADAPTERS)
+        asker = Asker(Locket(settings, progress))
+        base, adapter = asker.locket.engine.base, asker.adapters[0]
+        for each in asker.adapters:  # loads them, and shows the gate their keys
+            asker.ask(each, "What is new?", 4)
+        progress("Timing Locket", None)
+        guessed, plain = (own.decoding(asker, guessing=each) for each in (True, False))
+        seconds, texts = own.whole_answers(asker)
+        first_token, later_turn = own.first_token(asker), own.later_turn(asker)
+        progress("Timing one caller and eight", None)
+        speeds = own.throughput(asker)
+        limit = asker.locket.engine.run(lambda: own.bandwidth_limit(base))
+        peft = asker.locket.engine.run(
+            lambda: baselines.peft_speeds(base, copy.adapters / adapter, progress)
+        )
+        llama = baselines.llama_server_answers(copy, adapter, progress)
+    best = max(peft.keys() - {"nf4"}, key=peft.__getitem__)
+    fastest = min(llama, key=lambda name: llama[name][0], default=None)
+    return {
+        "format": FORMAT,
+        "base": base.ref.name,
+        "adapter": adapter,
+        "device": base.device_name,
+        "precision": base.precision,
+        "decode_tok_s": {
+            "locket": guessed,
+            "locket_without_guessing": plain,
+            "peft_nf4": peft["nf4"],
+            "peft_best": peft[best],
+            "bandwidth_limit": limit["tok_s"],
+        },
+        "peft_best_dtype": best,
+        "bandwidth_gb_s": limit["gb_s"],
+        "weights_mb": limit["weights_mb"],
+        "whole_answer_s": {"locket": seconds, "llama_server": fastest and llama[fastest][0]},
+        "llama_server_fastest": fastest,
+        "llama_server": {
+            name: {"seconds": took, "same_answers": sum(map(str.__eq__, texts, said))}
+            for name, (took, said) in llama.items()
+        },
+        **first_token,
+        "turn_10_over_1": later_turn,
+        "throughput_tok_s": speeds,
+        "throughput_8_over_1": speeds["eight"] / speeds["one"],
+        "resident_mb": max(first["resident_mb"], later["resident_mb"]),
+        "adapter_memory_over_file": later["adapter_over_file"],
+        "start_to_first_answer_s": {
+            "first": first["first_answer_s"],
+            "later": later["first_answer_s"],
+        },
+    }

@@ -1,0 +1,76 @@
+"""Start-up and memory, in a process of its own: `python -m locket_app.bench.serving HOME FORM N`.
+
+It starts the real page, and prints a line after its first answer, after every adapter has
+answered, and after N copies of one are loaded.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from functools import partial
+
+import psutil
+
+from locket_app.bench.workload import Asker, free_port, own_environment, record_questions
+from locket_app.cli.common import start_locket
+from locket_app.engine.manifest import WEIGHTS_FILE
+from locket_app.errors import UnavailableError
+from locket_app.settings import Settings, load_settings
+
+FURTHER_ADAPTERS = 50
+
+
+def serving(settings: Settings, further: int) -> dict[str, float]:
+    started, figures = time.perf_counter(), dict[str, float]()
+    command = [sys.executable, "-P", "-m", __name__, settings.home, settings.quantization, further]
+    with subprocess.Popen(
+        list(map(str, command)),
+        env=own_environment() | {"LOCKET_SERVER": "built-in"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as child:
+        for line in child.stdout or ():
+            figures.setdefault("first_answer_s", time.perf_counter() - started)
+            figures |= json.loads(line)
+    if child.returncode:
+        raise UnavailableError("The page did not start. `locket serve` will say why.")
+    return figures
+
+
+def _serve(root: str, quantization: str, further: str) -> None:
+    settings = load_settings(root, quantization=quantization, host="127.0.0.1", port=free_port())
+    from locket_app.ui.owner import Owner
+    from locket_app.ui.server import launch
+    from locket_app.ui.startup import Startup
+
+    startup = Startup(partial(start_locket, settings))
+    launch(startup, settings, Owner(settings.host))
+    startup.begin()
+    asker = Asker(locket := startup.wait())
+
+    def tell(**figures: float) -> None:
+        print(json.dumps(figures), flush=True)
+
+    def resident() -> int:
+        return int(psutil.Process().memory_info().rss)
+
+    asker.ask(asker.adapters[0], record_questions()[0], 48)
+    tell()
+    for adapter in asker.adapters:
+        for question in record_questions()[:2]:
+            asker.ask(adapter, question, 48)
+    tell(resident_mb=(before := resident()) / 1e6)
+    original = locket.home.adapters / asker.adapters[0]
+    for number in range(int(further)):
+        copy = shutil.copytree(original, original.with_name(f"bench-copy-{number}"))
+        locket.engine.library.get(copy.name)
+        shutil.rmtree(copy)
+    if int(further):
+        file_bytes = (original / WEIGHTS_FILE).stat().st_size
+        tell(adapter_over_file=(resident() - before) / int(further) / file_bytes)
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])
