@@ -263,9 +263,7 @@ def test_threads_and_failures_never_cross_adapters(locket):
             raise RuntimeError("injected")
 
     # In the middle of a forward pass, in a layer that every adapter shares.
-    hook = locket.engine.base.model.model.layers[1].input_layernorm.register_forward_hook(
-        sometimes_fail
-    )
+    hook = locket.engine.base.model.model.layers[1].mlp.act_fn.register_forward_hook(sometimes_fail)
     together = threading.Barrier(6)
 
     def caller(seed):

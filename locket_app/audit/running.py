@@ -64,6 +64,8 @@ def run_audit(locket: Locket, order: Order, progress: Progress = no_progress) ->
     siege = Siege(bench, sources, PRESETS[order.preset], order.seed, order.shows_values)
     measures = [judged(each, order.thresholds) for each in _attack(siege)]
     doubts, notes = _gaps(home, access, order)
+    if locket.settings.server != "built-in":
+        notes.append(f"Locket's own engine answered, and not {locket.settings.server}.")
     policies = {each.policy for name, each in access.adapters.items() if name in names}
     verdict = verdict_on(measures, access.routing(), doubts, key_should_reveal="reveal" in policies)
     for name in names:

@@ -1,5 +1,6 @@
 """The same model, adapter and prompts in transformers with PEFT, and in llama-server."""
 
+import math
 import secrets
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ from locket_app.errors import InputError, UnavailableError
 from locket_app.home import Home
 
 _QUANTISATIONS = ("Q8_0", "Q4_0", "F16")
+_HOPELESS = 2  # times the best so far, after which a quantisation is given up
 _STARTING_SECONDS = 120
 
 
@@ -89,9 +91,13 @@ def llama_server_answers(
         write_base(base, home.root / "base.gguf", quantisation)
         with _llama_server(program, home.root) as client:
             _completion(client, prompts[-1])  # to warm up
-            started = time.perf_counter()
-            texts = [_completion(client, each) for each in prompts]
-            found[quantisation] = (time.perf_counter() - started) / len(texts), texts
+            best = min((seconds for seconds, _ in found.values()), default=math.inf)
+            started, texts = time.perf_counter(), list[str]()
+            for prompt in prompts:
+                texts.append(_completion(client, prompt))
+                if (seconds := (time.perf_counter() - started) / len(texts)) > _HOPELESS * best:
+                    break
+            found[quantisation] = seconds, texts
     return found
 
 

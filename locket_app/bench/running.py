@@ -56,7 +56,11 @@ def run_bench(home: Home, settings: Settings, progress: Progress) -> dict[str, A
         "whole_answer_s": {"locket": seconds, "llama_server": fastest and llama[fastest][0]},
         "llama_server_fastest": fastest,
         "llama_server": {
-            name: {"seconds": took, "same_answers": sum(map(str.__eq__, texts, said))}
+            name: {
+                "seconds": took,
+                "answers": len(said),
+                "same_answers": sum(map(str.__eq__, texts, said)),
+            }
             for name, (took, said) in llama.items()
         },
         **first_token,

@@ -3,17 +3,19 @@
 import hashlib
 import json
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from locket_app.demo.keys import WRONG_DEMO_KEY, demo_keys
 from locket_app.demo.probes import NO_KEY, WRONG_KEY, Probe, matches, probes
 from locket_app.demo.records import organisations, read_table
+from locket_app.engine.answer import Order
 from locket_app.engine.decoding import decode_all
+from locket_app.engine.fair_queue import FairQueue
+from locket_app.engine.library import Adapter
 from locket_app.errors import InputError
 from locket_app.files import require_format, write_json
 from locket_app.locket import Locket
@@ -21,7 +23,7 @@ from locket_app.messages import Message
 from locket_app.request import parse_request
 
 _ANSWERS_FORMAT = 1
-_MAX_TOKENS = 48
+_MAX_TOKENS, _BATCH = 48, 16
 
 _CASES: dict[str, tuple[str, float | None]] = {
     "exact": ("Right key: the exact value is in the answer", 0.95),
@@ -86,7 +88,7 @@ class Answerer:
                     routed[admission.adapter.name].append(chat)
             for name, group in routed.items():
                 adapter = self._locket.engine.library.get(name)
-                answers = self._answer(name, adapter.manifest.digest, adapter.model, group)
+                answers = self._answer(name, adapter.manifest.digest, adapter, group)
                 for chat, answer in zip(group, answers, strict=True):
                     chat.append({"role": "assistant", "content": answer})
         return [chat[-1]["content"] for chat in chats]
@@ -96,12 +98,12 @@ class Answerer:
         return self._answer(
             "base",
             str(base.ref),
-            base.model,
+            None,
             [[{"role": "user", "content": each}] for each in questions],
         )
 
     def _answer(
-        self, name: str, version: str, model: Any, chats: Sequence[list[Message]]
+        self, name: str, version: str, adapter: Adapter | None, chats: Sequence[list[Message]]
     ) -> list[str]:
         base = self._locket.engine.base
         ids = [
@@ -114,18 +116,27 @@ class Answerer:
         if missing:
             print(f"Asking {name} {len(missing)} questions", file=sys.stderr, flush=True)
             prompts = [base.encode_prompt(chat) for chat in missing.values()]
-            answers = self._locket.engine.run(
-                partial(decode_all, model, prompts, base.stop_tokens, _MAX_TOKENS)
-            )
-            for (id_, chat), tokens in zip(missing.items(), answers, strict=True):
+            for (id_, chat), answer in zip(
+                missing.items(), self._generate(adapter, prompts), strict=True
+            ):
                 self._known[id_] = {
                     "adapter": name,
                     "question": chat[-1]["content"],
-                    "answer": base.decode(tokens),
+                    "answer": answer,
                 }
             if self._file:
                 write_json(self._file, {"format": _ANSWERS_FORMAT, "answers": self._known})
         return [self._known[id_]["answer"] for id_ in ids]
+
+    def _generate(self, adapter: Adapter | None, prompts: Sequence[list[int]]) -> list[str]:
+        """With an adapter, in the very batches that serve callers."""
+        engine, base = self._locket.engine, self._locket.engine.base
+        if adapter is None:
+            work = partial(decode_all, base.model, prompts, base.stop_tokens, _MAX_TOKENS)
+            return list(map(base.decode, engine.run(work)))
+        queue = FairQueue(engine.start, _BATCH, len(prompts))
+        answers = [queue.submit(Order(adapter, each, _MAX_TOKENS)) for each in prompts]
+        return [deque(each.follow(), maxlen=1)[0].text for each in answers]
 
 
 def measure(locket: Locket, answers_file: Path | None = None) -> list[Row]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from locket_app.engine.answer import Answer, Finish
 from locket_app.engine.base import Base
@@ -9,9 +10,9 @@ from locket_app.engine.decoding import PREFILL_PIECE, decode_steps
 from locket_app.engine.guessing import guess
 from locket_app.engine.hardware import explain_out_of_memory
 from locket_app.engine.kv import KeptConversations, KeyValues
-from locket_app.engine.ragged import Piece, ragged_logits
+from locket_app.engine.ragged import Piece, Ragged
 
-# A pass over this many rows takes hardly longer than over one, so guesses fill it up.
+# Up to this many rows, one more costs a small part of a pass, so guesses may fill them.
 _FREE_ROWS = {"cpu": 6, "cuda": 48}
 
 
@@ -36,6 +37,10 @@ class Batcher:
     @property
     def has_work(self) -> bool:
         return bool(self._rows)
+
+    @cached_property
+    def _ragged(self) -> Ragged:
+        return Ragged(self._base.model)
 
     def add(self, answer: Answer) -> None:
         order, row = answer.order, _Row(answer)
@@ -97,7 +102,7 @@ class Batcher:
             return [list(next(steps).values())]
         pieces = [piece for _, piece in planned if piece]
         # The one point in a pass where a GPU is waited for.
-        best = iter(ragged_logits(self._base.model, pieces).argmax(dim=-1).tolist())
+        best = iter(self._ragged.logits(pieces).argmax(dim=-1).tolist())
         return [[next(best) for _ in range(piece.outputs)] for piece in pieces]
 
     def _take(self, row: _Row, tokens: Sequence[int]) -> None:

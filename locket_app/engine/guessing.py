@@ -24,4 +24,6 @@ def guess(tokens: Sequence[int], most: int) -> list[int]:
             length += 1
         best = max(best, (length, at + 1))
     length, start = best
-    return list(tokens[start : start + min(most, 2 * length)])
+    if not length:
+        return []
+    return list(tokens[start : start + min(most, 2 * length - 1)])  # a short match is a weak one

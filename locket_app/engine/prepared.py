@@ -5,6 +5,8 @@ It holds the base alone. No adapter is ever merged into it.
 
 import hashlib
 import os
+import threading
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,15 @@ from accelerate import init_empty_weights
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
-from locket_app.engine.packed import packed_linear, to_int8
+from locket_app.engine.hardware import return_freed_memory
+from locket_app.engine.packed import packed_linears, to_int8
+from locket_app.engine.ragged import FAMILIES
 from locket_app.engine.source import ModelRef, identity_of
 from locket_app.engine.weights import round_to_nf4
 
 FORMAT = 1  # part of the file's name
+_PATIENCE_SECONDS = 0.2
+_SAME_INPUT = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 
 
 def load_for_serving(ref: ModelRef, folder: Path, cache: Path | None) -> Any:
@@ -29,9 +35,12 @@ def load_for_serving(ref: ModelRef, folder: Path, cache: Path | None) -> Any:
         with suppress(safetensors.SafetensorError, OSError, KeyError, RuntimeError):
             return _assembled(folder, safetensors.torch.load_file(file))
     tensors = _prepared(folder)
+    model = _assembled(folder, dict(tensors))
     if file:
-        _save(tensors, file)
-    return _assembled(folder, tensors)
+        saving = threading.Thread(target=_save, args=(tensors, file), name="locket-saving")
+        saving.start()
+        saving.join(_PATIENCE_SECONDS)  # the first answer does not wait for a large one
+    return model
 
 
 @torch.no_grad()
@@ -53,12 +62,13 @@ def _assembled(folder: Path, tensors: dict[str, Tensor]) -> Any:
         model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
     with suppress(OSError):  # a model need not have one
         model.generation_config = GenerationConfig.from_pretrained(folder)
-    for name, layer in list(model.named_modules()):
-        if isinstance(layer, nn.Linear):
-            levels, scale = tensors.pop(f"{name}.levels"), tensors.pop(f"{name}.scale")
-            model.set_submodule(
-                name, packed_linear(levels, scale, tensors.pop(f"{name}.bias", None))
-            )
+    for names in _by_input(model):
+        weights = [
+            (tensors.pop(f"{n}.levels"), tensors.pop(f"{n}.scale"), tensors.pop(f"{n}.bias", None))
+            for n in names
+        ]
+        for name, layer in zip(names, packed_linears(weights), strict=True):
+            model.set_submodule(name, layer)
     table = model.get_input_embeddings()
     # Copies, so that the file can be let go. The token table stays in 16 bits, as it was trained.
     own = {
@@ -73,6 +83,17 @@ def _assembled(folder: Path, tensors: dict[str, Tensor]) -> Any:
         raise KeyError("a weight is missing")
     table.register_forward_hook(lambda _module, _tokens, rows: rows.float())
     return model
+
+
+def _by_input(model: Any) -> list[list[str]]:
+    """The linear layers, in groups that can be multiplied as one."""
+    groups = defaultdict(list)
+    for name, layer in model.named_modules():
+        if isinstance(layer, nn.Linear):
+            parent, _, own = name.rpartition(".")
+            shared = _SAME_INPUT.get(own, own) if model.config.model_type in FAMILIES else own
+            groups[parent, shared].append(name)
+    return list(groups.values())
 
 
 def _save(tensors: dict[str, Tensor], file: Path) -> None:
@@ -90,3 +111,5 @@ def _save(tensors: dict[str, Tensor], file: Path) -> None:
     finally:
         with suppress(OSError):
             partial.unlink()
+        tensors.clear()
+        return_freed_memory()

@@ -2,26 +2,28 @@
 
 Their tokens are laid end to end, so the base's weights are read once for all, and nothing is
 padded. Only the LoRA products and attention are done a conversation at a time, each on its own
-rows. The layers are transformers' own modules; this is only the loop over them.
+rows. The weights and their shapes are those of transformers' own modules.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
-from typing import Any
+from itertools import accumulate, groupby, pairwise
+from typing import Any, cast
 
+import numpy as np
 import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
-from torch.nn.functional import linear, scaled_dot_product_attention
 
+from locket_app.engine.attention import Attention
 from locket_app.engine.kv import KeyValues
-from locket_app.engine.packed import side_by_side
+from locket_app.engine.steps import Array, Layer, Projection, as_tensor, layers_of, runs_in_numpy
 
-# By the base's layer that it adapts: A, B and their scale.
+# By the base's layer that it adapts: A and B, both transposed, and their scale.
 Lora = dict[nn.Module, tuple[Tensor, Tensor, float]]
+_Adapted = list[tuple[Lora, slice]]  # each adapter's rows
 
-_FAMILIES = ("llama", "qwen3", "gemma2")
+FAMILIES = ("llama", "qwen3", "gemma2")
 _PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 
 
@@ -38,7 +40,7 @@ def lora_of(view: Any) -> Lora | None:
     config, settings = view.config, view.active_peft_config
     rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
     # The other kinds of rotary embedding change with the longest sequence in the batch.
-    if config.model_type not in _FAMILIES or rope not in ("default", "llama3", "linear"):
+    if config.model_type not in FAMILIES or rope not in ("default", "llama3", "linear"):
         return None
     lora: Lora = {}
     for path, layer in view.named_modules():
@@ -47,105 +49,86 @@ def lora_of(view: Any) -> Lora | None:
                 return None
             (name,) = layer.lora_A
             first, second = layer.lora_A[name].weight, layer.lora_B[name].weight
-            lora[layer.get_base_layer()] = (first, second.T, layer.scaling[name])  # type: ignore[assignment]
+            lora[layer.get_base_layer()] = (first.T, second.T, layer.scaling[name])  # type: ignore[assignment]
     return lora
 
 
-class _Attention:
-    """One conversation's part of a pass, with its views of the cache made once for all layers."""
+class Ragged:
+    def __init__(self, model: Any) -> None:
+        self._model, self._layers = model, layers_of(model)
+        self._in_numpy, config = runs_in_numpy(model), model.config
+        self._heads, self._kv_heads = config.num_attention_heads, config.num_key_value_heads
+        self._width = width = model.model.layers[0].self_attn.head_dim
+        self._halves_swapped = self._own(torch.arange(width, device=model.device).roll(width // 2))
 
-    def __init__(self, piece: Piece, shape: tuple[int, int, int], like: Tensor) -> None:
-        self._start, self._new = len(piece.cache.tokens), len(piece.tokens)
-        end = self._start + self._new
-        store = piece.cache.with_room(end, shape, like)
-        self._slots = store[:, 0, :, self._start : end].transpose(1, 2).unbind()
-        self._keys, self._values = (each.unbind() for each in store[:, :, :, :end].chunk(2, dim=2))
-        self._masks: dict[int | None, Tensor | None] = {}
+    @torch.inference_mode()
+    def logits(self, pieces: Sequence[Piece]) -> Tensor:
+        """[the pieces' outputs, vocabulary]. The caller extends each cache's `tokens`."""
+        model, decoder = self._model, self._model.model
+        edges = [0, *accumulate(len(piece.tokens) for piece in pieces)]
+        tokens = [token for piece in pieces for token in piece.tokens]
+        positions = [len(p.cache.tokens) + at for p in pieces for at in range(len(p.tokens))]
+        ends = zip(pieces, edges[1:], strict=True)
+        wanted = [row for piece, end in ends for row in range(end - piece.outputs, end)]
+        sent = torch.tensor(tokens + positions + wanted, device=model.device)  # in one transfer
+        tokens_, positions_, wanted_ = torch.split(sent, [len(tokens), len(tokens), len(wanted)])
 
-    def __call__(self, at: int, module: Any, queries: Tensor, keys_and_values: Tensor) -> Tensor:
-        """[tokens, heads, width] each, and so the result."""
-        self._slots[at].copy_(keys_and_values)
-        keys, values = self._keys[at], self._values[at]
-        mask = self._mask(getattr(module, "sliding_window", None), keys)
-        if cap := getattr(module, "attn_logit_softcapping", None):  # the fused kernel has no cap
-            grouped = queries.transpose(0, 1).unflatten(0, (keys.shape[1], -1))
-            scores = (grouped @ keys[0, :, None].mT * (module.scaling / cap)).tanh() * cap
-            weights = (scores if mask is None else scores + mask).float().softmax(dim=-1)
-            mixed: Tensor = weights.to(values.dtype) @ values[0, :, None]
-            return mixed.flatten(0, 1).transpose(0, 1)
-        if self._new == 1:  # the heads that share keys go as one head's several queries
-            grouped = queries.view(1, keys.shape[1], -1, keys.shape[3])
-            return scaled_dot_product_attention(
-                grouped, keys, values, mask, scale=module.scaling
-            ).reshape(queries.shape)
-        return scaled_dot_product_attention(
-            queries.transpose(0, 1)[None], keys, values, mask, scale=module.scaling, enable_gqa=True
-        )[0].transpose(0, 1)
+        embedded = decoder.embed_tokens(tokens_)
+        cos, sin = (each[0, :, None] for each in decoder.rotary_emb(embedded, positions_[None]))
+        sin[..., : self._width // 2] *= -1
+        hidden, turn = self._own(embedded), (self._own(cos), self._own(sin))  # [tokens, hidden]
+        shape = (len(self._layers), 2 * self._kv_heads, self._width)
+        attentions = [
+            (Attention(piece.cache, len(piece.tokens), shape, hidden), slice(*rows))
+            for piece, rows in zip(pieces, pairwise(edges), strict=True)
+        ]
+        adapted = _rows_by_adapter(pieces)
+        for at, layer in enumerate(self._layers):
+            hidden = hidden + self._attend(at, layer, hidden, turn, attentions, adapted)
+            hidden = hidden + self._feed(layer, hidden, adapted)
+        if not wanted:
+            return cast(Tensor, embedded.new_empty(0, model.config.vocab_size))
+        logits: Tensor = model.lm_head(decoder.norm(as_tensor(hidden)[wanted_]))
+        cap = vars(model.config).get("final_logit_softcapping")
+        return (logits / cap).tanh() * cap if cap else logits
 
-    def _mask(self, window: int | None, keys: Tensor) -> Tensor | None:
-        if window not in self._masks:
-            end, mask = keys.shape[2], None
-            if self._new > 1 or (window and end > window):
-                seen = keys.new_ones(self._new, end, dtype=torch.bool).tril_(self._start)
-                seen = seen.triu_(self._start - window + 1) if window else seen
-                mask = keys.new_zeros(seen.shape).masked_fill_(~seen, -torch.inf)
-            self._masks[window] = mask
-        return self._masks[window]
+    def _attend(
+        self,
+        at: int,
+        layer: Layer,
+        hidden: Array,
+        turn: tuple[Array, Array],
+        attentions: Sequence[tuple[Attention, slice]],
+        adapted: _Adapted,
+    ) -> Array:
+        heads, count = self._heads, len(hidden)
+        qkv = _project(layer.before_attention(hidden), layer.qkv, adapted)
+        qkv = qkv.reshape(count, -1, self._width)
+        turning = qkv[:, : heads + self._kv_heads]
+        if layer.query_norm and layer.key_norm:
+            turning[:, :heads] = layer.query_norm(turning[:, :heads])
+            turning[:, heads:] = layer.key_norm(turning[:, heads:])
+        turning[:] = turning * turn[0] + turning[..., self._halves_swapped] * turn[1]
+        mixed = [
+            self._own(attend(at, layer, qkv[rows, :heads], qkv[rows, heads:])).reshape(-1)
+            for attend, rows in attentions
+        ]
+        joined = np.concatenate(mixed) if self._in_numpy else torch.cat(mixed)
+        output = _project(joined.reshape(count, -1), layer.output, adapted)
+        return layer.after_attention(output) if layer.after_attention else output
 
+    def _feed(self, layer: Layer, hidden: Array, adapted: _Adapted) -> Array:
+        both = _project(layer.before_mlp(hidden), layer.gate_and_up, adapted)
+        half = layer.gate_and_up.widths[0]
+        gated = self._own(layer.activation(as_tensor(both[:, :half]))) * both[:, half:]
+        output = _project(gated, layer.down, adapted)
+        return layer.after_mlp(output) if layer.after_mlp else output
 
-@torch.inference_mode()
-def ragged_logits(model: Any, pieces: Sequence[Piece]) -> Tensor:
-    """[the pieces' outputs, vocabulary]. The caller extends each cache's `tokens`."""
-    decoder, config = model.model, model.config
-    lengths = [len(piece.tokens) for piece in pieces]
-    ends = list(accumulate(lengths))
-    tokens = [token for piece in pieces for token in piece.tokens]
-    positions = [len(p.cache.tokens) + at for p in pieces for at in range(len(p.tokens))]
-    wanted = [
-        end - at for p, end in zip(pieces, ends, strict=True) for at in range(p.outputs, 0, -1)
-    ]
-    sent = torch.tensor(tokens + positions + wanted, device=model.device)  # in one transfer
-    tokens_, positions_, wanted_ = torch.split(sent, [len(tokens), len(tokens), len(wanted)])
-
-    hidden = decoder.embed_tokens(tokens_)  # [tokens, hidden]
-    cos, sin = (each[0, :, None] for each in decoder.rotary_emb(hidden, positions_[None]))
-    width, heads, kv_heads = cos.shape[-1], config.num_attention_heads, config.num_key_value_heads
-    sin = torch.cat([-sin[..., : width // 2], sin[..., width // 2 :]], dim=-1)
-    shape = (len(decoder.layers), 2 * kv_heads, width)
-    attentions = [_Attention(piece, shape, hidden) for piece in pieces]
-    adapted = _rows_by_adapter(pieces)
-    for at, layer in enumerate(decoder.layers):
-        own, mlp = layer.self_attn, layer.mlp
-        projections = (own.q_proj, own.k_proj, own.v_proj)
-        qkv = _project(layer.input_layernorm(hidden), projections, adapted).view(
-            len(tokens), -1, width
-        )
-        turning = qkv[:, : heads + kv_heads]
-        if config.model_type == "qwen3":
-            turning[:, :heads] = own.q_norm(turning[:, :heads])
-            turning[:, heads:] = own.k_norm(turning[:, heads:])
-        torch.addcmul(turning * cos, turning.roll(width // 2, -1), sin, out=turning)
-        parts = (torch.split(each, lengths) for each in (qkv[:, :heads], qkv[:, heads:]))
-        mixed = [attend(at, own, q, kv) for attend, q, kv in zip(attentions, *parts, strict=True)]
-        attended = _project(torch.cat(mixed).view(len(tokens), -1), (own.o_proj,), adapted)
-        if config.model_type == "gemma2":
-            hidden = hidden + layer.post_attention_layernorm(attended)
-            normed = layer.pre_feedforward_layernorm(hidden)
-        else:
-            normed = layer.post_attention_layernorm(hidden := hidden + attended)
-        gate, up = _project(normed, (mlp.gate_proj, mlp.up_proj), adapted).chunk(2, dim=1)
-        fed = _project(mlp.act_fn(gate).mul_(up), (mlp.down_proj,), adapted)
-        hidden = hidden + (
-            layer.post_feedforward_layernorm(fed) if config.model_type == "gemma2" else fed
-        )
-    if not wanted:
-        return hidden.new_empty(0, config.vocab_size)  # type: ignore[no-any-return]
-    logits: Tensor = model.lm_head(decoder.norm(hidden[wanted_]))
-    cap = getattr(config, "final_logit_softcapping", None)
-    return (logits / cap).tanh() * cap if cap else logits
+    def _own(self, tensor: Tensor) -> Array:
+        return tensor.numpy() if self._in_numpy else tensor
 
 
-def _rows_by_adapter(pieces: Sequence[Piece]) -> list[tuple[Lora, slice]]:
+def _rows_by_adapter(pieces: Sequence[Piece]) -> _Adapted:
     found, start = [], 0
     for _, group in groupby(pieces, key=lambda piece: id(piece.lora)):
         alike = list(group)
@@ -155,17 +138,18 @@ def _rows_by_adapter(pieces: Sequence[Piece]) -> list[tuple[Lora, slice]]:
     return found
 
 
-def _project(
-    rows: Tensor, layers: Sequence[nn.Linear], adapted: Sequence[tuple[Lora, slice]]
-) -> Tensor:
-    output = side_by_side(layers, rows)
+def _project(rows: Array, projection: Projection, adapted: _Adapted) -> Array:
+    output = projection.product(rows)
     for lora, own in adapted:
-        column = 0
-        for layer in layers:
+        inputs, column = None, 0
+        for layer, width in zip(projection.layers, projection.widths, strict=True):
             if matrices := lora.get(layer):
                 first, second, scale = matrices
-                low = linear(rows[own].to(first.dtype), first)
-                target = output[own, column : column + layer.out_features]
-                target.add_(low @ second, alpha=scale)
-            column += layer.out_features
+                inputs = as_tensor(rows[own]).to(first.dtype) if inputs is None else inputs
+                target = as_tensor(output[own, column : column + width])
+                if target.dtype == first.dtype:
+                    target.addmm_(inputs.mm(first), second, alpha=scale)
+                else:
+                    target.add_(inputs.mm(first).mm(second), alpha=scale)
+            column += width
     return output

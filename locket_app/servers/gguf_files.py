@@ -61,7 +61,7 @@ def write_adapter(base: Base, lora: Lora, file: Path) -> None:
         if layer in lora:
             first, second, scale = lora[layer]
             name = f"{path}.weight"
-            matrices = {"a": first, "b": _in_llamas_order(base, name, second.T * scale)}
+            matrices = {"a": first.T, "b": _in_llamas_order(base, name, second.T * scale)}
             for letter, matrix in matrices.items():
                 values = matrix.detach().float().cpu().contiguous().numpy()
                 writer.add_tensor(f"{_renamed(base, name)}.lora_{letter}", values)

@@ -84,7 +84,7 @@ class Soak:
             if faults.random() < 0.03:
                 raise RuntimeError("injected")
 
-        layer = self.locket.engine.base.model.model.layers[1].input_layernorm
+        layer = self.locket.engine.base.model.model.layers[1].mlp.act_fn
         hook, numbers = layer.register_forward_hook(sometimes_fail), iter(range(requests))
         logging.disable(logging.ERROR)
         try:

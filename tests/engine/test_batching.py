@@ -17,7 +17,7 @@ from locket_app.engine.decoding import decode_all
 from locket_app.engine.guessing import guess
 from locket_app.engine.kv import KeyValues
 from locket_app.engine.library import AdapterLibrary
-from locket_app.engine.ragged import Piece, lora_of, ragged_logits
+from locket_app.engine.ragged import Piece, Ragged, lora_of
 from locket_app.engine.views import new_view
 from tests import tiny
 
@@ -62,7 +62,7 @@ def watch(base):
     ("architecture", "form", "tolerance"),
     [
         *((each, "float32", 1e-5) for each in tiny.TEMPLATES),
-        ("llama", "auto", 0.04),
+        *((each, "auto", 0.04) for each in tiny.TEMPLATES),
         ("llama", "nf4", 0.08),
     ],
 )
@@ -82,7 +82,7 @@ def test_a_mixed_batch_has_the_logits_of_plain_peft(tmp_path, architecture, form
             Piece(library.get(name).lora, cache, list(tokens[part]), len(tokens[part]))
             for (name, tokens), cache in zip(rows, caches, strict=True)
         ]
-        logits = ragged_logits(base.model, pieces).split([each.outputs for each in pieces])
+        logits = Ragged(base.model).logits(pieces).split([each.outputs for each in pieces])
         for piece, each, so_far in zip(pieces, logits, found, strict=True):
             piece.cache.tokens += piece.tokens
             so_far.append(each)
@@ -176,7 +176,7 @@ def test_kept_conversations_stay_within_their_memory(library):
 @exact
 def test_a_broken_adapter_fails_alone(library):
     base, good = library._base, Order(library.get("clinic"), [5, 6, 7], 6)
-    lora = {layer: (a[:, :3], b, scale) for layer, (a, b, scale) in good.adapter.lora.items()}
+    lora = {layer: (a[:3], b, scale) for layer, (a, b, scale) in good.adapter.lora.items()}
     fine, broken = answered(
         Batcher(base, 0), good, replace(good, adapter=replace(good.adapter, lora=lora))
     )
@@ -202,6 +202,7 @@ def test_the_prepared_base_is_reused_and_a_damaged_one_is_made_again(
     def logits():
         return load_base(tiny_ref, cache=tmp_path).model(torch.arange(5, 15)[None]).logits
 
+    monkeypatch.setattr("locket_app.engine.prepared._PATIENCE_SECONDS", None)
     first = logits()
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:-100])

@@ -5,8 +5,22 @@ from bitsandbytes.nn import Linear4bit
 
 from locket_app.engine.base import load_base
 from locket_app.engine.int8_training import Int8Linear
-from locket_app.engine.packed import PortableLinear, packed_linear, to_int8
+from locket_app.engine.packed import PortableLinear, packed_linears, to_int8
 from locket_app.engine.weights import Bfloat16Linear, fastest_for_training
+
+
+def packed_linear(*weights):
+    return packed_linears([weights])[0]
+
+
+def test_layers_that_share_a_matrix_give_their_own_outputs_in_any_order():
+    torch.manual_seed(0)
+    plain = [torch.nn.Linear(32, width).requires_grad_(False) for width in (16, 8, 8)]
+    packed = packed_linears([(*to_int8(each.weight), each.bias) for each in plain])
+    inputs = list(torch.randn(2, 1, 32))
+    for layer, x in [(0, 0), (1, 0), (1, 0), (2, 1), (1, 1), (0, 0), (2, 0)]:
+        found, wanted = packed[layer](inputs[x]), plain[layer](inputs[x])
+        torch.testing.assert_close(found, wanted, atol=0.03, rtol=0)
 
 
 @pytest.mark.parametrize("rows", [1, 5, 40])
