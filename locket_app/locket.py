@@ -53,11 +53,11 @@ class Locket:
         self.home = open_home(settings.home)
         # Before the wait for the model. The demo's adapters are public; other names are private.
         self._public_names = {key.adapter for key in KeyStore(self.home.database).public()}
-        server = external_server(settings)
         base = load_base(settings.base, settings.quantization, progress, self.home.cache)
         self.engine = Engine(base, self.home.adapters, settings.conversation_cache_mb * 10**6)
+        server = external_server(settings)
         start = partial(server.start, base.stop_tokens) if server else self.engine.start
-        self._queue = FairQueue(start, settings.batch_size, settings.queue_size)
+        self.queue = FairQueue(start, settings.batch_size, settings.queue_size)
         self._fallback()
         self._features = FeatureCache(self.engine, self.home.cache)
         self.workshop = Workshop(
@@ -119,6 +119,7 @@ class Locket:
     ) -> Generator[Reply, None, None]:
         """`history` goes before the request's messages. It must come from the same key."""
         require_question(admission.request)
+        self.queue.require_room(admission.client)  # before any wait for the engine
         base, limit = self.engine.base, max_tokens or self.settings.max_tokens
         try:
             room = min(
@@ -129,7 +130,7 @@ class Locket:
                 self.engine.prompt(messages, room),
                 key_digest(admission.request.key or ""),
             )
-            answer = self._queue.submit(
+            answer = self.queue.submit(
                 Order(admission.adapter, prompt.tokens, limit, messages, admission.client, scope)
             )
             try:
@@ -137,7 +138,7 @@ class Locket:
                 for so_far in answer.follow():
                     yield _updated(reply, so_far, admission.arrived)
             finally:
-                self._queue.cancel(answer)
+                self.queue.cancel(answer)
         except LocketError:
             raise
         except Exception as error:

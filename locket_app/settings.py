@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, ValidationError, field_validator
 
@@ -52,6 +53,13 @@ class Settings(BaseModel):
     @classmethod
     def _split_at_commas(cls, value: object) -> object:
         return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("server_url")
+    @classmethod
+    def _check_the_port(cls, value: str) -> str:
+        if not urlsplit(value).hostname or urlsplit(value).port == 0:  # which raises for a bad one
+            raise ValueError("it needs a host, and a port from 1 to 65535")
+        return value
 
     @property
     def base(self) -> ModelRef:

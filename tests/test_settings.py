@@ -27,6 +27,7 @@ def test_a_space_listens_beyond_loopback(tmp_path, monkeypatch):
         ("format = 1\nthreshold = 0.2", InputError, "`threshold` in .* greater than 0.5"),
         ("format = 1\ntreshold = 0.9", InputError, "no such setting"),
         ("format = 1\nfallback = '../elsewhere'", InputError, "`fallback`"),
+        ("format = 1\nserver_url = 'http://localhost:80800'", InputError, "`server_url`"),
         ("threshold = 0.9", InputError, "format = 1"),
         ("format = 2", UnavailableError, "Upgrade Locket"),
     ],

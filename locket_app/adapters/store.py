@@ -133,6 +133,10 @@ class AdapterStore:
                     shutil.rmtree(each)
             for stopped_audit in home.cache.glob("audit-*.progress"):  # may hold its answers
                 stopped_audit.unlink(missing_ok=True)
+            for copy in home.cache.glob(
+                f"bench-*/adapters/{name}"
+            ):  # of a benchmark that was killed
+                shutil.rmtree(copy.parents[1], ignore_errors=True)
             log_adapter_event(self.home.database, name, "deleted")
         done = f"Deleted {name}, and ended its {ended} live key{'s' * (ended != 1)}."
         fallback = self.live(self.home.fallback)

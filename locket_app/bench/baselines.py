@@ -77,14 +77,13 @@ def llama_server_answers(
 
     if not (program := shutil.which("llama-server")):
         return {}
-    base, found = load_base(home.base, "plain"), {}
+    base, found = load_base(home.base, "plain"), dict[str, tuple[float, list[str]]]()
+    loaded = AdapterLibrary(base, home.adapters).get(adapter)
     try:
-        require_supported(base)
+        require_supported(base, [loaded])
     except InputError:
         return {}
-    if (lora := AdapterLibrary(base, home.adapters).get(adapter).lora) is None:
-        return {}
-    write_adapter(base, lora, home.root / "adapter.gguf")
+    write_adapter(base, loaded, home.root / "adapter.gguf")
     prompts = [_prompt(base, each) for each in record_questions()[:WHOLE_QUESTIONS]]
     for quantisation in _QUANTISATIONS:
         progress(f"Timing llama-server in {quantisation}", None)
@@ -107,6 +106,7 @@ def _llama_server(program: str, folder: Path) -> Iterator[httpx.Client]:
     (folder / "token").write_text(token, encoding="ascii")
     flags = ["--model", "base.gguf", "--lora", "adapter.gguf", "--api-key-file", "token"]
     flags += ["--threads", str(torch.get_num_threads()), "--ctx-size", "1024", "--parallel", "1"]
+    flags += ["--n-gpu-layers", "999" if torch.cuda.is_available() else "0"]  # as Locket runs
     quiet = subprocess.DEVNULL
     with (
         subprocess.Popen(

@@ -1,4 +1,4 @@
-"""Locket's own figures. Cases that are compared take turns, so that a slow spell hits both."""
+"""Locket's own figures."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor

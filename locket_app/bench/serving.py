@@ -16,7 +16,7 @@ import psutil
 from locket_app.bench.workload import Asker, free_port, own_environment, record_questions
 from locket_app.cli.common import start_locket
 from locket_app.engine.manifest import WEIGHTS_FILE
-from locket_app.errors import UnavailableError
+from locket_app.errors import LocketError, UnavailableError
 from locket_app.settings import Settings, load_settings
 
 FURTHER_ADAPTERS = 50
@@ -29,13 +29,12 @@ def serving(settings: Settings, further: int) -> dict[str, float]:
         list(map(str, command)),
         env=own_environment() | {"LOCKET_SERVER": "built-in"},
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
     ) as child:
         for line in child.stdout or ():
             figures.setdefault("first_answer_s", time.perf_counter() - started)
             figures |= json.loads(line)
     if child.returncode:
-        raise UnavailableError("The page did not start. `locket serve` will say why.")
+        raise UnavailableError("The page could not be measured. The lines above say why.")
     return figures
 
 
@@ -73,4 +72,7 @@ def _serve(root: str, quantization: str, further: str) -> None:
 
 
 if __name__ == "__main__":
-    _serve(*sys.argv[1:])
+    try:
+        _serve(*sys.argv[1:])
+    except LocketError as error:
+        sys.exit(f"error: {error}")

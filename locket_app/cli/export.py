@@ -27,18 +27,11 @@ def register(commands: Any) -> None:
 
 def _server(options: argparse.Namespace) -> int:
     home, settings = home_from(options), settings_from(options)
-    from locket_app.keys.access_log import log_adapter_event
     from locket_app.servers.client import TOKEN_VARIABLE
     from locket_app.servers.export import TOKEN_FILE, export_for
 
     export = export_for(options.kind, home, settings, options.folder, progress_printer())
-    for name in export.names:
-        log_adapter_event(home.database, name, f"exported in the clear, for {options.kind}")
-    say(
-        f"Warning: the adapters in {export.folder} are in the clear. Whoever reads them, or has "
-        "the server's token, can run any of them with no key. Keep both private.\n"
-        "Start the server with:"
-    )
+    say("Start the server with:")
     print(export.start_line, flush=True)
     token = shlex.quote(str(export.folder / TOKEN_FILE))
     say(

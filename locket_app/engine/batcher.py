@@ -66,11 +66,11 @@ class Batcher:
             self._end(row, error)
 
     def _plan(self, rows: Sequence[_Row]) -> list[tuple[_Row, Piece | None]]:
-        """Every answer gets its next token. Prompts are read in order, a bounded piece a pass."""
+        """Every answer gets its next token. A bounded piece of prompts is read, shortest first."""
         planned: list[tuple[_Row, Piece | None]] = []
         to_read = PREFILL_PIECE[self._base.device.type]
         spare = self.free_rows // max(1, len(rows)) - 1 if all(row.said for row in rows) else 0
-        for row in rows:
+        for row in sorted(rows, key=lambda each: len(each.unread)):
             order, unread = row.answer.order, row.unread
             assert order.adapter.lora is not None
             if row.said:
@@ -84,14 +84,17 @@ class Batcher:
         return sorted(planned, key=lambda each: id(each[0].answer.order.adapter))
 
     def _try(self, planned: Sequence[tuple[_Row, Piece | None]]) -> None:
+        chosen = None
         try:
             with explain_out_of_memory():
                 chosen = self._forward(planned)
         except Exception as error:
             if len(planned) == 1:
                 self._end(planned[0][0], error)
-            # A failed pass has changed no cache, so each can try alone, and only the cause fails.
-            for each in planned if len(planned) > 1 else ():
+                return
+        if chosen is None:  # here, where the failed pass's tensors have been let go
+            # It has changed no cache, so each can try alone, and only the cause fails.
+            for each in planned:
                 self._try([each])
             return
         for (row, piece), tokens in zip(planned, chosen, strict=True):

@@ -17,6 +17,7 @@ from locket_app.messages import Message
 
 T = TypeVar("T")
 
+_CHARACTERS_A_TOKEN = 6  # more than in ordinary text
 _QUIET_SECONDS = 0.5  # with no token for this long, nobody is being answered
 
 
@@ -65,7 +66,8 @@ class Engine:
         system = [message for message in messages if message["role"] == "system"]
         turns = [message for message in messages if message["role"] != "system"]
         starts = [index for index, turn in enumerate(turns) if turn["role"] == "user" or index == 0]
-        if len(tokens := self.base.encode_prompt([*system, *turns])) <= limit:
+        may_fit = sum(len(each["content"]) for each in messages) < _CHARACTERS_A_TOKEN * limit
+        if may_fit and len(tokens := self.base.encode_prompt([*system, *turns])) <= limit:
             return Prompt(tokens, 0)
         fitting = None
         for start in reversed(starts):

@@ -1,7 +1,6 @@
 """Decides which answers run, which wait, and which are refused. Imports no torch."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable
 
 from locket_app.engine.answer import Answer, Order
@@ -17,20 +16,25 @@ class FairQueue:
         self._start, self._places, self._most_waiting = start, places, most_waiting
         self._running: list[Answer] = []
         self._waiting: list[Answer] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._running or self._waiting)
+
+    def require_room(self, client: str | None) -> None:
+        with self._lock:
+            present = [*self._running, *self._waiting]
+            own = sum(each.order.client == client for each in present)
+        if client is not None and own >= MOST_A_CLIENT:
+            raise BusyError(f"Locket is busy with {own} of your answers. Wait for one, or stop it.")
+        if sum(not each.is_cancelled for each in present) >= self._places + self._most_waiting:
+            raise BusyError("Locket is busy, and its queue is full. Try again in a moment.")
 
     def submit(self, order: Order) -> Answer:
-        answer = Answer(order, self._release)
         with self._lock:
-            present = [each for each in (*self._running, *self._waiting) if not each.is_cancelled]
-            own = sum(each.order.client == order.client for each in present)
-            if order.client is not None and own >= MOST_A_CLIENT:
-                raise BusyError(
-                    f"Locket is busy with {own} of your questions. Wait for one, or stop it."
-                )
-            if len(present) >= self._places + self._most_waiting:
-                raise BusyError("Locket is busy, and its queue is full. Try again in a moment.")
-            self._waiting.append(answer)
+            self.require_room(order.client)
+            self._waiting.append(answer := Answer(order, self._release))
         self._fill()
         return answer
 
@@ -44,23 +48,35 @@ class FairQueue:
         answer.end(None)
 
     def _release(self, answer: Answer) -> None:
+        if self._has_left(answer):
+            self._fill()
+
+    def _has_left(self, answer: Answer) -> bool:
         with self._lock:
+            was_running = answer in self._running
             self._running = [each for each in self._running if each is not answer]
-        self._fill()
+            return was_running
 
     def _fill(self) -> None:
         while answer := self._next():
             try:
                 self._start(answer)
             except Exception as error:
+                self._has_left(answer)  # first, or `end` would come back here for the next
                 answer.end(error)
 
     def _next(self) -> Answer | None:
         with self._lock:
             if not self._waiting or len(self._running) >= self._places:
                 return None
-            running = Counter(each.order.client for each in self._running)
-            answer = min(self._waiting, key=lambda each: running[each.order.client])
+            answer = min(self._waiting, key=self._turn)
             self._waiting.remove(answer)
             self._running.append(answer)
             return answer
+
+    def _turn(self, answer: Answer) -> int:
+        """One question's other pane goes first, so that the two stream together."""
+        order = answer.order
+        own = [each.order for each in self._running if each.order.client == order.client]
+        is_other_pane = len(own) == 1 and own[0].messages[-1:] == order.messages[-1:]
+        return -1 if is_other_pane and order.messages else len(own)

@@ -128,8 +128,8 @@ class PortableLinear(PackedLinear):
 
     def __init__(self, levels: Tensor, scale: Tensor, bias: Tensor | None) -> None:
         super().__init__(levels, bias)
-        self.register_buffer("levels", levels)
-        self.register_buffer("scale", scale)
+        self.register_buffer("levels", levels.clone())
+        self.register_buffer("scale", scale.clone())
 
     def product(self, input: Tensor) -> Tensor:
         rows = input.reshape(-1, self.in_features)

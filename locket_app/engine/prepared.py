@@ -37,7 +37,7 @@ def load_for_serving(ref: ModelRef, folder: Path, cache: Path | None) -> Any:
     tensors = _prepared(folder)
     model = _assembled(folder, dict(tensors))
     if file:
-        saving = threading.Thread(target=_save, args=(tensors, file), name="locket-saving")
+        saving = threading.Thread(target=_save, args=(tensors, file), daemon=False)
         saving.start()
         saving.join(_PATIENCE_SECONDS)  # the first answer does not wait for a large one
     return model
@@ -102,7 +102,7 @@ def _save(tensors: dict[str, Tensor], file: Path) -> None:
     try:
         with suppress(OSError, safetensors.SafetensorError):
             file.parent.mkdir(exist_ok=True)
-            for older in file.parent.glob(f"base-{FORMAT}-*"):
+            for older in file.parent.glob(f"*base-{FORMAT}-*"):  # and what a killed one left
                 older.unlink()
             safetensors.torch.save_file(tensors, partial)
             with partial.open("rb+") as written:

@@ -92,7 +92,7 @@ def _norm(in_numpy: bool, module: Any) -> Step:
     width = len(module.weight)
     weight = (module.weight * width**0.5).numpy()
     epsilon = np.float32(width * module.variance_epsilon)
-    return lambda rows: rows * weight / np.sqrt(np.vecdot(rows, rows, keepdims=True) + epsilon)
+    return lambda rows: rows * weight / np.sqrt(np.vecdot(rows, rows) + epsilon)[..., None]
 
 
 def _projection(in_numpy: bool, *layers: Any) -> Projection:

@@ -44,10 +44,16 @@ class Server:
         # No proxy from the environment: it would see every answer.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         self._http = httpx.Client(base_url=url, timeout=_TIMEOUT, trust_env=False, limits=limits)
+        self._has_token = bool(token) and token.isascii() and token.isprintable()
         self._headers = {"authorization": f"Bearer {token}"}
         self._salt = os.urandom(32)  # so that nothing which is sent derives from a key alone
 
     def start(self, stop_tokens: Collection[int], answer: Answer) -> None:
+        if not self._has_token:  # only now: the commands that generate nothing need none
+            raise InputError(
+                f"An inference server is set, so {TOKEN_VARIABLE} must hold its token. "
+                "`locket export server` writes one."
+            )
         threading.Thread(
             target=self._relay, args=(answer, stop_tokens), name="locket-server", daemon=True
         ).start()
@@ -59,17 +65,18 @@ class Server:
         text = ""
         try:
             self._require_a_lock()
+            if answer.is_cancelled:
+                return answer.end(None)
             with closing(self.chunks(answer.order, stop_tokens)) as chunks:  # type: ignore[type-var]
                 for chunk in chunks:
                     answer.write(text := text + chunk.text, chunk.tokens)
                     if chunk.finish or answer.is_cancelled:
-                        answer.end(chunk.finish)
-                        return
+                        return answer.end(chunk.finish)
             raise _failed("it ended the answer early")
         except LocketError as error:
-            answer.end(error)
+            return answer.end(error)
         except Exception as error:  # its message could hold the server's address or its reply
-            answer.end(_failed(type(error).__name__))
+            return answer.end(_failed(type(error).__name__))
 
     def _require_a_lock(self) -> None:
         if (response := self._http.get(self.listing)).status_code not in _UNAUTHORISED:
@@ -158,13 +165,8 @@ class Vllm(Server):
 def external_server(settings: Settings) -> Server | None:
     if settings.server == "built-in":
         return None
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if not (token and token.isascii() and token.isprintable()):
-        raise InputError(
-            f"`server` is {settings.server}, so {TOKEN_VARIABLE} must hold that server's token. "
-            "`locket export server` writes one."
-        )
-    return (Vllm if settings.server == "vllm" else LlamaServer)(settings.server_url, token)
+    kind = Vllm if settings.server == "vllm" else LlamaServer
+    return kind(settings.server_url, os.environ.get(TOKEN_VARIABLE, "").strip())
 
 
 def _checked(response: httpx.Response) -> httpx.Response:

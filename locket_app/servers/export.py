@@ -12,12 +12,13 @@ from urllib.parse import urlsplit
 import torch
 
 from locket_app.engine.base import Base, load_base
-from locket_app.engine.library import AdapterLibrary
+from locket_app.engine.library import Adapter, AdapterLibrary
 from locket_app.engine.manifest import CONFIG_FILE, WEIGHTS_FILE, read_adapter
 from locket_app.engine.source import Progress, no_progress
 from locket_app.errors import InputError
 from locket_app.files import require_format, write_atomically, write_json
 from locket_app.home import Home
+from locket_app.keys.access_log import log_adapter_event
 from locket_app.servers.client import served_name
 from locket_app.settings import MAX_ANSWER_TOKENS, Settings
 
@@ -32,7 +33,6 @@ _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 class Export:
     folder: Path
     command: list[str]  # to be run in the folder
-    names: list[str]  # of the adapters
 
     @property
     def start_line(self) -> str:
@@ -48,13 +48,22 @@ def export_for(
     folder = folder.resolve()
     _require_ours(folder)
     base = load_base(home.base, "plain", progress)
-    if kind == "llama-server":
-        from locket_app.servers.gguf_files import require_supported
-
-        require_supported(base)
     manifests = {name: each for name, each in home.manifests().items() if each.base == home.base}
     if not manifests:
         raise InputError("This home has no adapters yet. Lock a file first.")
+    library = AdapterLibrary(base, home.adapters)
+    adapters = list({each.digest: library.get(name) for name, each in manifests.items()}.values())
+    if kind == "llama-server":
+        from locket_app.servers.gguf_files import require_supported
+
+        require_supported(base, adapters)
+    for name in manifests:
+        log_adapter_event(home.database, name, f"exported in the clear, for {kind}")
+    progress(
+        f"Warning: the adapters in {folder} will be in the clear. Whoever reads them, or has the "
+        "server's token, can run any of them with no key. Keep both private.",
+        None,
+    )
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
     served = {name: served_name(manifest) for name, manifest in manifests.items()}
@@ -65,10 +74,9 @@ def export_for(
     (folder / "adapters").mkdir()
     progress("Writing the base and the adapters", None)
     write = _for_llama_server if kind == "llama-server" else _for_vllm
-    distinct = list({each: name for name, each in served.items()}.values())
-    command = write(base, home, distinct, folder, settings)
+    command = write(base, home, adapters, folder, settings)
     address = ["--host", "127.0.0.1", "--port", str(urlsplit(settings.server_url).port or 8080)]
-    return Export(folder, [*command, *address], list(manifests))
+    return Export(folder, [*command, *address])
 
 
 def _require_ours(folder: Path) -> None:
@@ -82,16 +90,13 @@ def _require_ours(folder: Path) -> None:
 
 
 def _for_llama_server(
-    base: Base, home: Home, names: list[str], folder: Path, settings: Settings
+    base: Base, home: Home, adapters: list[Adapter], folder: Path, settings: Settings
 ) -> list[str]:
     from locket_app.servers.gguf_files import write_adapter, write_base
 
-    library, files = AdapterLibrary(base, home.adapters), []
-    for name in names:
-        if (adapter := library.get(name)).lora is None:
-            raise InputError(f"{name} adapts layers that Locket cannot write as GGUF. Use vllm.")
-        files.append(f"adapters/{served_name(adapter.manifest)}.gguf")
-        write_adapter(base, adapter.lora, folder / files[-1])
+    files = [f"adapters/{served_name(each.manifest)}.gguf" for each in adapters]
+    for adapter, file in zip(adapters, files, strict=True):
+        write_adapter(base, adapter, folder / file)
     # Under another name first: a server that is running has the old file mapped.
     write_base(base, partial := folder / ".base.gguf")
     partial.replace(folder / "base.gguf")
@@ -105,11 +110,11 @@ def _for_llama_server(
 
 
 def _for_vllm(
-    base: Base, home: Home, names: list[str], folder: Path, settings: Settings
+    base: Base, home: Home, adapters: list[Adapter], folder: Path, settings: Settings
 ) -> list[str]:
     rank, modules = 1, []
-    for name in names:
-        files = read_adapter(home.adapters / name)
+    for adapter in adapters:
+        files = read_adapter(home.adapters / adapter.name)
         target = f"adapters/{(served := served_name(files.manifest))}"
         write_json(folder / target / CONFIG_FILE, files.config)
         write_atomically(folder / target / WEIGHTS_FILE, files.weights)

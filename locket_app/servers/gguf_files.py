@@ -1,6 +1,7 @@
 """Writes the base and its adapters as GGUF, for llama.cpp."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,22 @@ import torch
 from torch import Tensor
 
 from locket_app.engine.base import Base
-from locket_app.engine.ragged import Lora
+from locket_app.engine.library import Adapter
 from locket_app.errors import InputError
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen3": gguf.MODEL_ARCH.QWEN3}
 _BLOCK = 32  # a quantised row is made of these
 
 
-def require_supported(base: Base) -> None:
+def require_supported(base: Base, adapters: Sequence[Adapter]) -> None:
     decoder = json.loads(base.tokenizer.backend_tokenizer.to_str()).get("decoder") or {}
     if base.model.config.model_type not in _ARCHITECTURES or decoder.get("type") != "ByteLevel":
         raise InputError(
             "Locket writes GGUF for Llama and Qwen3 bases with a byte-level tokenizer, and this is "
             "none. Export it for vllm instead."
         )
+    if odd := [each.name for each in adapters if each.lora is None]:
+        raise InputError(f"{odd[0]} adapts layers that Locket cannot write as GGUF. Use vllm.")
 
 
 def write_base(base: Base, file: Path, quantisation: str = "Q8_0") -> None:
@@ -52,8 +55,8 @@ def write_base(base: Base, file: Path, quantisation: str = "Q8_0") -> None:
     _finish(writer)
 
 
-def write_adapter(base: Base, lora: Lora, file: Path) -> None:
-    writer = _writer(base, file)
+def write_adapter(base: Base, adapter: Adapter, file: Path) -> None:
+    writer, lora = _writer(base, file), adapter.lora or {}
     writer.add_type(gguf.GGUFType.ADAPTER)
     writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
     writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, 0)  # no scale: it is in B

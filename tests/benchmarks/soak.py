@@ -35,7 +35,8 @@ from locket_app.ui.startup import Startup
 from tests import tiny
 
 QUESTIONS = ["Who is it?", "Why so?"]
-_LONGEST_WAIT = 120  # seconds with no event: a hang
+_LONGEST_WAIT = 120  # seconds for one request, or it hangs
+_MOST_GROWTH = 1.05  # of memory, over the second half
 
 
 class Soak:
@@ -50,22 +51,23 @@ class Soak:
         self.revoked_at = {}  # key -> when revoking began, and when it had returned
         shutil.copytree(locket.home.adapters / "clinic", folder / "0")
         tiny.make_adapter(folder / "1", locket.home.base, "reveal", seed=77)
-        self.answers = {name: set() for name in self.opens.values()}
+        self.answers = {name: set() for name in ("masked", "lawfirm", "clinic0", "clinic1")}
+        self.replaced = []  # each version of the clinic's, and when it was in place
         for version in (0, 1, 0):  # a second turn can follow the other version's first
             self.replace_clinic(version)
-            self._learn(tiny.CLINIC_KEY)
-        self._learn(""), self._learn(tiny.LAWFIRM_KEY)
+            self._learn(tiny.CLINIC_KEY, f"clinic{version}")
+        self._learn("", "masked"), self._learn(tiny.LAWFIRM_KEY, "lawfirm")
         everything = [each for answers in self.answers.values() for each in answers]
         assert len(set(everything)) == len(everything), "two adapters answer alike"
         with httpx.Client(base_url=url, trust_env=False) as client:
             dependencies = client.get("config").json()["dependencies"]
         self.handlers = {each["api_name"]: each["id"] for each in dependencies}
 
-    def _learn(self, key):
+    def _learn(self, key, name):
         """Each whole conversation that the adapter can have, as a tuple of its messages."""
-        known = self.answers[self.opens[key]]
+        known, kin = self.answers[name], [v for k, v in self.answers.items() if k[:6] == name[:6]]
         for length in (0, 2):
-            for past in [each for each in {(), *known} if len(each) == length]:
+            for past in [each for each in {()}.union(*kin) if len(each) == length]:
                 for texts in ((*past, question) for question in QUESTIONS):
                     roles = ("user", "assistant", "user")
                     chat = [{"role": r, "content": t} for r, t in zip(roles, texts, strict=False)]
@@ -73,15 +75,17 @@ class Soak:
 
     def replace_clinic(self, version):
         store, copy = AdapterStore(self.locket.home), self.folder / "next"
+        self.replaced.append([f"clinic{version}", float("inf")])
         with store.changing():
             store.install("clinic", shutil.copytree(self.folder / str(version), copy), "soak")
+        self.replaced[-1][1] = time.monotonic()
         shutil.rmtree(self.locket.home.versions)
 
     def run(self, requests, clients):
         faults = random.Random(self.seed)
 
         def sometimes_fail(*_):
-            if faults.random() < 0.03:
+            if faults.random() < 0.08:
                 raise RuntimeError("injected")
 
         layer = self.locket.engine.base.model.model.layers[1].mlp.act_fn
@@ -93,6 +97,12 @@ class Soak:
         finally:
             logging.disable(logging.NOTSET)
             hook.remove()
+        deadline = time.monotonic() + _LONGEST_WAIT
+        while not self.locket.queue.is_empty:
+            assert time.monotonic() < deadline, "a place in the queue was never freed"
+            time.sleep(0.05)
+        assert not self.counts["wrong"], self.counts
+        assert self.counts["answered"] > requests / 2, self.counts
         return self.counts
 
     def _client(self, number, numbers, requests):
@@ -131,6 +141,7 @@ class Soak:
         sent_at, event_id = time.monotonic(), join("send", question, *keys)["event_id"]
         with client.stream("GET", f"gradio_api/queue/data?session_hash={tab}") as response:
             for event in _events(response):
+                assert time.monotonic() < sent_at + _LONGEST_WAIT, "a request hangs"
                 if event["msg"] == "process_generating" and ending == "leave":
                     return self._count("left")
                 if event["msg"] == "process_generating" and ending == "stop":
@@ -148,6 +159,10 @@ class Soak:
 
     def _check(self, key, sent_at, transcript):
         allowed = {self.opens[key]}
+        if key == tiny.CLINIC_KEY:
+            history = list(self.replaced)
+            live = max(at for at, (_, since) in enumerate(history) if since < sent_at)
+            allowed = {version for version, _ in history[live:]}
         if key in self.revoked_at:
             allowed = {"masked"} if self.revoked_at[key] < sent_at else {"masked", *allowed}
         found = re.findall(r'<p class="(?:question|answer \w+)">(.*?)</p>', transcript, re.DOTALL)
@@ -204,7 +219,8 @@ def main():
         print(dict(counts), f"in {time.monotonic() - started:.0f} s")
         print("Resident MB, at each twentieth:", *(f"{each:.0f}" for each in soak.memory))
         page.close(verbose=False)
-    raise SystemExit(counts["wrong"] > 0)
+    assert all(counts[each] for each in ("failed", "stopped", "left"))
+    assert soak.memory[-1] < _MOST_GROWTH * soak.memory[len(soak.memory) // 2], "memory grows"
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def test_without_the_adapter_or_a_token_nothing_is_sent(vllm, home, in_front_of)
     with pytest.raises(UnavailableError, match="lacks this version"):
         final(vllm.locket.chat(None, "Hi"))
     with pytest.raises(InputError, match="LOCKET_SERVER_TOKEN"):
-        in_front_of(home, "vllm", "http://127.0.0.1:1", " ")
+        final(in_front_of(home, "vllm", vllm.locket.settings.server_url, " ").chat(None, "Hi"))
     assert not vllm.bodies
 
 

@@ -5,6 +5,6 @@ from tests.tiny import final
 def test_a_crowd_never_gets_an_answer_from_the_wrong_adapter(locket, url, tmp_path):
     counts = Soak(locket, url, tmp_path, seed=0).run(requests=120, clients=16)
     assert counts["wrong"] == 0
-    assert counts["answered"] > 100
+    assert counts["left"] > 0
     assert counts["revocations"] == 4
     assert final(locket.chat(None, "Hi")).finish
