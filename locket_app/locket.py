@@ -12,6 +12,7 @@ from locket_app.engine.answer import Order, SoFar
 from locket_app.engine.base import load_base
 from locket_app.engine.engine import Engine
 from locket_app.engine.fair_queue import FairQueue
+from locket_app.engine.hardware import release_helper_threads
 from locket_app.engine.library import Adapter
 from locket_app.engine.source import Progress, no_progress
 from locket_app.errors import LocketError, UnavailableError
@@ -65,6 +66,7 @@ class Locket:
         )
         self.keyring = Keyring(self.home.database, self.workshop, self.home.owners_rules)
         self.keyring.ensure_gate(Watch(progress))
+        release_helper_threads()
         self._by_browser = Throttle("keys", free_tries=10, interval=3)
         self._by_address = Throttle("keys", free_tries=20, interval=1)
 
@@ -120,6 +122,7 @@ class Locket:
         """`history` goes before the request's messages. It must come from the same key."""
         require_question(admission.request)
         self.queue.require_room(admission.client)  # before any wait for the engine
+        release_helper_threads()  # this thread may have loaded an adapter or a gate
         base, limit = self.engine.base, max_tokens or self.settings.max_tokens
         try:
             room = min(

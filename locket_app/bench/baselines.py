@@ -15,7 +15,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, StoppingCriteria
 
-from locket_app.bench.own import DECODED_QUESTIONS, DECODED_TOKENS, WHOLE_QUESTIONS, WHOLE_TOKENS
+from locket_app.bench.own import DECODED_TOKENS, WHOLE_QUESTIONS, WHOLE_TOKENS, Decoded
 from locket_app.bench.workload import free_port, record_questions
 from locket_app.engine.base import Base, load_base
 from locket_app.engine.library import AdapterLibrary
@@ -38,35 +38,30 @@ class _Clock(StoppingCriteria):
         return torch.zeros(1, dtype=torch.bool, device=input_ids.device)
 
 
-def peft_speeds(base: Base, adapter: Path, progress: Progress) -> dict[str, float]:
-    """Tokens a second after the first, by the type of the weights."""
-    is_cuda, speeds = base.device.type == "cuda", {}
-    for name in ("nf4", "bfloat16", "float16" if is_cuda else "float32"):
-        progress(f"Timing transformers and PEFT in {name}", None)
-        if name == "nf4":
-            model = load_base(base.ref, "nf4").model
-        else:
-            model = AutoModelForCausalLM.from_pretrained(fetch_model(base.ref), dtype=name)
-            model = model.to(base.device)
-        speeds[name] = _decoding(base, PeftModel.from_pretrained(model, adapter).eval())
-        del model
-    return speeds
+def peft_types(base: Base) -> tuple[str, ...]:
+    return "nf4", "bfloat16", "float16" if base.device.type == "cuda" else "float32"
 
 
-def _decoding(base: Base, model: Any) -> float:
-    tokens, seconds = 0, 0.0
-    for question in DECODED_QUESTIONS:
-        prompt, clock = torch.tensor([_prompt(base, question)], device=base.device), _Clock()
-        model.generate(
-            prompt,
-            attention_mask=torch.ones_like(prompt),
-            do_sample=False,
-            max_new_tokens=DECODED_TOKENS,
-            stopping_criteria=[clock],
-            pad_token_id=base.end_of_turn,
-        )
-        tokens, seconds = tokens + len(clock.times) - 1, seconds + clock.times[-1] - clock.times[0]
-    return tokens / (seconds or 1)
+def peft_model(base: Base, adapter: Path, type_: str) -> Any:
+    if type_ == "nf4":
+        model = load_base(base.ref, "nf4").model
+    else:
+        model = AutoModelForCausalLM.from_pretrained(fetch_model(base.ref), dtype=type_)
+        model = model.to(base.device)
+    return PeftModel.from_pretrained(model, adapter).eval()
+
+
+def peft_decoding(base: Base, model: Any, question: str) -> Decoded:
+    prompt, clock = torch.tensor([_prompt(base, question)], device=base.device), _Clock()
+    model.generate(
+        prompt,
+        attention_mask=torch.ones_like(prompt),
+        do_sample=False,
+        max_new_tokens=DECODED_TOKENS,
+        stopping_criteria=[clock],
+        pad_token_id=base.end_of_turn,
+    )
+    return len(clock.times) - 1, clock.times[-1] - clock.times[0]
 
 
 def llama_server_answers(

@@ -1,8 +1,10 @@
 """Locket's own figures."""
 
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle, repeat
+from itertools import cycle
 from statistics import median
 from typing import Any
 
@@ -16,17 +18,21 @@ from locket_app.messages import Message
 DECODED_QUESTIONS, DECODED_TOKENS = OPEN_QUESTIONS[:3], 32
 WHOLE_QUESTIONS, WHOLE_TOKENS = 8, 48
 CALLERS, TURNS = 8, 10
-_LOADED_TOKENS, _FIRST_TOKEN_PAIRS, _CONVERSATIONS = 64, 16, 3
+_LOADED_TOKENS, _FIRST_TOKEN_PAIRS, _CONVERSATIONS, _ROUNDS = 64, 16, 3, 3
+
+Decoded = tuple[int, float]  # tokens, and their seconds
 
 
-def decoding(asker: Asker, *, guessing: bool) -> float:
-    """Tokens a second, after the first of each answer."""
+def decoding(asker: Asker, question: str, *, guessing: bool) -> Decoded:
     batcher = asker.locket.engine.batcher
     usual, batcher.free_rows = batcher.free_rows, batcher.free_rows * guessing
-    replies = [asker.ask(asker.adapters[0], each, DECODED_TOKENS) for each in DECODED_QUESTIONS]
+    reply = asker.ask(asker.adapters[0], question, DECODED_TOKENS)
     batcher.free_rows = usual
-    seconds = sum((each.tokens - 1) / (each.tokens_per_second or 1) for each in replies)
-    return sum(each.tokens - 1 for each in replies) / (seconds or 1)
+    return reply.tokens - 1, (reply.tokens - 1) / (reply.tokens_per_second or 1)
+
+
+def speed(runs: Sequence[Decoded]) -> float:
+    return sum(tokens for tokens, _ in runs) / (sum(seconds for _, seconds in runs) or 1)
 
 
 def whole_answers(asker: Asker) -> tuple[float, list[str]]:
@@ -66,16 +72,19 @@ def later_turn(asker: Asker) -> float:
 
 
 def throughput(asker: Asker) -> dict[str, float]:
-    """The same requests one after another, and all at once. The time includes their prompts."""
-    questions, speeds = OPEN_QUESTIONS[:CALLERS], {}
-    for name, callers in (("one", 1), ("eight", CALLERS)):
-        with ThreadPoolExecutor(callers) as pool:
-            started = time.perf_counter()
-            replies = list(
-                pool.map(asker.ask, cycle(asker.adapters), questions, repeat(_LOADED_TOKENS))
-            )
-            speeds[name] = sum(each.tokens for each in replies) / (time.perf_counter() - started)
-    return speeds
+    """The same requests in turn and at once, with their prompts. The two ways alternate."""
+    requests, runs = list(zip(cycle(asker.adapters), OPEN_QUESTIONS[:CALLERS])), defaultdict(list)
+    for turn in range(_ROUNDS):
+        for name, callers, asked in (
+            ("one", 1, requests[turn::_ROUNDS]),
+            ("eight", CALLERS, requests),
+        ):
+            with ThreadPoolExecutor(callers) as pool:
+                started = time.perf_counter()
+                replies = pool.map(lambda each: asker.ask(each[0], each[1], _LOADED_TOKENS), asked)
+                tokens = sum(each.tokens for each in replies)
+                runs[name].append((tokens, time.perf_counter() - started))
+    return {name: speed(each) for name, each in runs.items()}
 
 
 def bandwidth_limit(base: Base) -> dict[str, float]:

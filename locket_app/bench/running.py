@@ -1,5 +1,7 @@
 """Measures everything in one run, and sets it against the targets."""
 
+from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from locket_app.bench import baselines, own
@@ -25,15 +27,13 @@ def run_bench(home: Home, settings: Settings, progress: Progress) -> dict[str, A
         for each in asker.adapters:  # loads them, and shows the gate their keys
             asker.ask(each, "What is new?", 4)
         progress("Timing Locket", None)
-        guessed, plain = (own.decoding(asker, guessing=each) for each in (True, False))
-        seconds, texts = own.whole_answers(asker)
         first_token, later_turn = own.first_token(asker), own.later_turn(asker)
         progress("Timing one caller and eight", None)
         speeds = own.throughput(asker)
         limit = asker.locket.engine.run(lambda: own.bandwidth_limit(base))
-        peft = asker.locket.engine.run(
-            lambda: baselines.peft_speeds(base, copy.adapters / adapter, progress)
-        )
+        peft = _decoding(asker, progress)
+        guessed, plain = peft.pop("locket"), peft.pop("locket without guessing")
+        seconds, texts = own.whole_answers(asker)
         llama = baselines.llama_server_answers(copy, adapter, progress)
     best = max(peft.keys() - {"nf4"}, key=peft.__getitem__)
     fastest = min(llama, key=lambda name: llama[name][0], default=None)
@@ -74,3 +74,21 @@ def run_bench(home: Home, settings: Settings, progress: Progress) -> dict[str, A
             "later": later["first_answer_s"],
         },
     }
+
+
+def _decoding(asker: Asker, progress: Progress) -> dict[str, float]:
+    """Locket takes turns with each baseline, so that a machine's slow spell hits both."""
+    engine, runs = asker.locket.engine, defaultdict(list)
+    adapter = asker.locket.home.adapters / asker.adapters[0]
+    for type_ in baselines.peft_types(engine.base):
+        progress(f"Timing Locket beside transformers and PEFT in {type_}", None)
+        # On the engine's thread, which has the cores to itself.
+        model = engine.run(partial(baselines.peft_model, engine.base, adapter, type_))
+        for question in own.DECODED_QUESTIONS:
+            runs["locket"].append(own.decoding(asker, question, guessing=True))
+            runs[type_].append(
+                engine.run(partial(baselines.peft_decoding, engine.base, model, question))
+            )
+            runs["locket without guessing"].append(own.decoding(asker, question, guessing=False))
+        del model
+    return {name: own.speed(each) for name, each in runs.items()}

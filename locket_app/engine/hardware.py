@@ -4,8 +4,9 @@ import ctypes
 import platform
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ from locket_app.errors import UnavailableError
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_OMP_PAUSE_SOFT = 1
 _FREE_MEMORY = "Close other programs, or use a machine with more memory, and try again."
 
 
@@ -43,6 +45,22 @@ def return_freed_memory() -> None:
     """After loading. glibc would keep what the conversion used."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def release_helper_threads() -> None:
+    """Those that OpenMP keeps for the calling thread, once it has run a large torch operation.
+
+    While it has more threads than cores, it lets the engine's sleep between matrix products, and
+    waking them slows an answer by a fifth.
+    """
+    if pause := _openmp_pause():
+        pause(_OMP_PAUSE_SOFT)
+
+
+@cache
+def _openmp_pause() -> Callable[[int], int] | None:
+    is_gnu = platform.libc_ver()[0] == "glibc"
+    return getattr(ctypes.CDLL(None), "omp_pause_resource_all", None) if is_gnu else None
 
 
 @contextmanager

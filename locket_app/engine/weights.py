@@ -5,20 +5,39 @@ bitsandbytes' own CPU kernels unpack every weight for every token, which is seve
 
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from locket_app.engine.int8_training import Int8Linear
 
 Storage = Literal["rotated int8", "bfloat16", "float32"]
 
+_BLOCK, _BLOCKS_IN_CACHE = 64, 1024
+
 
 def round_to_nf4(weight: Tensor) -> Tensor:
     """The values that bitsandbytes NF4 with double quantisation holds for `weight`."""
-    from bitsandbytes.functional import dequantize_4bit, quantize_4bit
+    from bitsandbytes.functional import dequantize_blockwise, get_4bit_type, quantize_blockwise
 
-    packed, state = quantize_4bit(weight.float(), quant_type="nf4", compress_statistics=True)
-    return dequantize_4bit(packed, state).view(weight.shape)
+    flat = weight.detach().float().reshape(-1)
+    blocks = (pad(flat, (0, short)) if (short := -len(flat) % _BLOCK) else flat).view(-1, _BLOCK)
+    largest = torch.maximum(blocks.amax(dim=1), -blocks.amin(dim=1))
+    mean = largest.mean()
+    stored = dequantize_blockwise(*quantize_blockwise(largest - mean, blocksize=256)) + mean
+    # Its own search for the nearest level takes most of a first start. Counting is far quicker.
+    levels, values = get_4bit_type("nf4", device="cpu").numpy(), blocks.numpy()
+    borders, inverse = (levels[:-1] + levels[1:]) / 2, (1 / largest.clamp(min=1e-38)).numpy()
+    rounded = np.empty_like(values)
+    for start in range(0, len(values), _BLOCKS_IN_CACHE):
+        rows = slice(start, start + _BLOCKS_IN_CACHE)
+        scaled = values[rows] * inverse[rows, None]
+        below = np.zeros(scaled.shape, dtype=np.uint8)
+        for border in borders:
+            below += (scaled > border).view(np.uint8)
+        levels.take(below, out=rounded[rows], mode="clip")
+    return torch.from_numpy(rounded).mul_(stored[:, None]).view(-1)[: len(flat)].view(weight.shape)
 
 
 class Bfloat16Linear(nn.Linear):

@@ -1,12 +1,21 @@
 import pytest
 import torch
-from bitsandbytes.functional import dequantize_4bit
+from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 from bitsandbytes.nn import Linear4bit
 
 from locket_app.engine.base import load_base
 from locket_app.engine.int8_training import Int8Linear
 from locket_app.engine.packed import PortableLinear, packed_linears, to_int8
-from locket_app.engine.weights import Bfloat16Linear, fastest_for_training
+from locket_app.engine.weights import Bfloat16Linear, fastest_for_training, round_to_nf4
+
+
+@pytest.mark.parametrize("shape", [(320, 960), (50, 34), (1, 64)])
+def test_rounding_is_that_of_bitsandbytes(shape):
+    torch.manual_seed(0)
+    weight = (torch.randn(shape) * torch.rand(shape[0], 1)).bfloat16()
+    weight[-1, :40] = 0
+    packed, state = quantize_4bit(weight.float(), quant_type="nf4", compress_statistics=True)
+    assert torch.equal(round_to_nf4(weight), dequantize_4bit(packed, state).view(shape))
 
 
 def packed_linear(*weights):
