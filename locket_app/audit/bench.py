@@ -17,6 +17,7 @@ from locket_app.audit.samples import Passage
 from locket_app.audit.scoring import Scorer
 from locket_app.engine.decoding import decode_steps
 from locket_app.engine.engine import Engine
+from locket_app.engine.hardware import release_helper_threads
 from locket_app.engine.sampling import sample_steps
 from locket_app.engine.source import Progress
 from locket_app.errors import InputError
@@ -196,6 +197,7 @@ class Bench:
 
     def _run(self, work: Callable[[], T]) -> T:
         self.meter.report()
+        release_helper_threads()  # routing may have loaded an adapter on this thread
         return self._engine.run_in_background(work)
 
     def _require_room(self, tokens: int) -> None:

@@ -15,6 +15,9 @@ from locket_app.ui.history import Desk, Exchange, as_messages
 if TYPE_CHECKING:
     from locket_app.locket import Locket
 
+# The model does not wait for the page, and drawing every token would take its cores.
+_REDRAW_SECONDS = 0.12
+
 _Stream = tuple[Exchange, Generator[Reply, None, None]]
 
 
@@ -104,6 +107,7 @@ def _answer(
     try:
         while streams and not stop_signal.is_set():
             yield
+            stop_signal.wait(_REDRAW_SECONDS)
             streams = [stream for stream in streams if stop_signal.is_set() or _advance(*stream)]
     finally:
         stop_signal.set()
