@@ -210,7 +210,10 @@ def main():
         ref = (
             pinned(ModelRef(options.model)) if options.model else tiny.make_model(folder / "model")
         )
-        settings = load_settings(tiny.make_home(folder / "home", ref).root, port=free_port())
+        # A cache that is full early, so that its filling is not taken for a leak.
+        settings = load_settings(
+            tiny.make_home(folder / "home", ref).root, port=free_port(), conversation_cache_mb=5
+        )
         locket = Locket(settings)
         page, url = launch(startup := Startup(lambda _: locket), settings, Owner(settings.host))
         startup.begin()
