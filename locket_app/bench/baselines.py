@@ -83,16 +83,25 @@ def llama_server_answers(
     for quantisation in _QUANTISATIONS:
         progress(f"Timing llama-server in {quantisation}", None)
         write_base(base, home.root / "base.gguf", quantisation)
-        with _llama_server(program, home.root) as client:
-            _completion(client, prompts[-1])  # to warm up
-            best = min((seconds for seconds, _ in found.values()), default=math.inf)
-            started, texts = time.perf_counter(), list[str]()
-            for prompt in prompts:
-                texts.append(_completion(client, prompt))
-                if (seconds := (time.perf_counter() - started) / len(texts)) > _HOPELESS * best:
-                    break
-            found[quantisation] = seconds, texts
+        best = min((seconds for seconds, _ in found.values()), default=math.inf)
+        try:
+            with _llama_server(program, home.root) as client:
+                found[quantisation] = _timed_answers(client, prompts, _HOPELESS * best)
+        except (httpx.HTTPError, UnavailableError):  # Locket's own figures still stand
+            progress(f"llama-server failed in {quantisation}, which is left out", None)
     return found
+
+
+def _timed_answers(
+    client: httpx.Client, prompts: list[list[int]], most_seconds: float
+) -> tuple[float, list[str]]:
+    _completion(client, prompts[-1])  # to warm up
+    started, texts = time.perf_counter(), list[str]()
+    for prompt in prompts:
+        texts.append(_completion(client, prompt))
+        if (seconds := (time.perf_counter() - started) / len(texts)) > most_seconds:
+            break
+    return seconds, texts
 
 
 @contextmanager
@@ -132,7 +141,7 @@ def wait_until_healthy(server: "subprocess.Popen[bytes]", client: httpx.Client) 
             if client.get("health").status_code == 200:
                 return
         time.sleep(0.1)
-    raise UnavailableError("llama-server did not start. Update it, or take it off the PATH.")
+    raise UnavailableError("llama-server did not start.")
 
 
 def _completion(client: httpx.Client, prompt: list[int]) -> str:

@@ -11,7 +11,7 @@ def rows(found: dict[str, Any]) -> list[tuple[str, ...]]:
     )
     own, starts = decode["locket"], found["start_to_first_answer_s"]
     llama: tuple[str, ...] = ("A whole answer, against llama-server", "not measured", ">= 1x", "")
-    llama += ("it needs llama-server on the PATH, and a base that exports to it",)
+    llama += ("it needs a working llama-server on the PATH, and a base that exports to it",)
     if theirs := whole["llama_server"]:
         source = f"{whole['locket']:.2f} s, against {theirs:.2f} in {found['llama_server_fastest']}"
         llama = _row(llama[0], theirs / whole["locket"], ">=", 1, "{:.2f}x", source)

@@ -17,6 +17,8 @@ from locket_app.ui.startup import Startup
 
 # Gradio's own files for the weights in between lack the Latin letters.
 _WEIGHTS = (400, 700)
+# Gradio copies the page for each, 10,000 by default. Nothing of ours is lost with one.
+_SESSIONS = 200
 _SPARE_THREADS = 40  # beside one for each answer, so that Stop and a refusal never wait
 
 
@@ -40,6 +42,7 @@ def launch(
             inbrowser=open_browser,
             prevent_thread_lock=True,
             quiet=True,
+            state_session_capacity=_SESSIONS,
             max_threads=_SPARE_THREADS + settings.batch_size + settings.queue_size,
             share=False,
             ssr_mode=False,

@@ -16,6 +16,7 @@ from locket_app.audit.scoring import Scorer
 from locket_app.engine.base import load_base
 from locket_app.engine.decoding import decode_all
 from locket_app.engine.engine import Engine
+from locket_app.engine.fair_queue import FairQueue
 from locket_app.engine.sampling import TOP_K, sample_steps
 from locket_app.engine.source import no_progress
 from locket_app.engine.views import new_view
@@ -29,6 +30,7 @@ pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="16 bits are n
 @pytest.fixture
 def bench(locket, tiny_ref, tmp_path):
     locket.engine = Engine(load_base(tiny_ref, "float32"), locket.home.adapters)
+    locket.queue = FairQueue(locket.engine.start, 1, 0)
     access = Access(locket, ["clinic"], is_owner=True)
     return Bench(locket.engine, access, Journal(tmp_path, b"", ""), no_progress)
 

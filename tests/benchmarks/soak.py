@@ -27,6 +27,7 @@ from locket_app.bench.workload import free_port
 from locket_app.demo.keys import WRONG_DEMO_KEY
 from locket_app.engine.source import ModelRef, pinned
 from locket_app.keys.keyfile import KeyEntry
+from locket_app.keys.throttle import Throttle
 from locket_app.locket import Locket
 from locket_app.settings import load_settings
 from locket_app.ui.owner import Owner
@@ -43,6 +44,8 @@ class Soak:
     def __init__(self, locket, url, folder, seed):
         self.locket, self.url, self.folder, self.seed = locket, url, folder, seed
         self.counts, self.memory, self.lock = Counter(), [], threading.Lock()
+        # Half of these keys are wrong or revoked, and all come from one address.
+        locket._by_browser = locket._by_address = Throttle("keys", free_tries=10**6, interval=1)
         self.doomed = tiny.paper_keys(4, seed)
         entries = [KeyEntry(f"doomed{n}", "lawfirm", key) for n, key in enumerate(self.doomed)]
         locket.keyring.add(entries, "imported")
@@ -151,7 +154,7 @@ class Soak:
         assert event["success"]
         shown = event["output"]["data"]
         if isinstance(shown[7], str) and shown[7]:
-            assert re.search("busy|Too many wrong keys", shown[7]), shown[7]
+            assert "busy" in shown[7], shown[7]
             return self._count("refused")
         for key, transcript in zip(keys, (shown[1], shown[4]), strict=True):
             self._check(key, sent_at, transcript)

@@ -112,4 +112,4 @@ def test_the_vocabularys_features_resume_and_survive_a_damaged_file(locket, tmp_
 def test_another_precision_has_a_cache_of_its_own(locket, home):
     assert locket.workshop.cache.has_vocabulary()
     Locket(load_settings(home.root, quantization="nf4")).keyring.train()
-    assert len(list(home.cache.iterdir())) == (1 if torch.cuda.is_available() else 2)
+    assert len(list(home.cache.glob("features-*"))) == (1 if torch.cuda.is_available() else 2)

@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from locket_app.engine.fair_queue import FairQueue
 from locket_app.errors import UnavailableError
 from tests.tiny import CLINIC_KEY
 from tests.ui.driving import ask, button, open_chat, send
@@ -75,18 +76,18 @@ def test_text_stays_text_and_bad_input_is_kept(tab, url):
 def test_the_work_really_stops(tab, url, locket, monkeypatch, how):
     chat = open_chat(tab, url)
     ended = threading.Event()
-    generate = locket.engine.generate
 
-    def endless(*arguments):
-        try:
-            while True:
-                for token in generate(*arguments):
-                    time.sleep(0.05)
-                    yield token
-        finally:
+    def endless(answer):
+        def write():
+            while not answer.is_cancelled:
+                answer.write("On and on", 3)
+                time.sleep(0.05)
+            answer.end(None)
             ended.set()
 
-    monkeypatch.setattr(locket.engine, "generate", endless)
+        threading.Thread(target=write, daemon=True).start()
+
+    monkeypatch.setattr(locket, "queue", FairQueue(endless, 1, 0))
     button(chat, "Larkfield Clinic").click()
     send(chat, "Go on")
     expect(chat.locator(".answer.streaming")).not_to_be_empty()
@@ -128,12 +129,18 @@ def test_every_tab_fits_a_phone(tab, url):
     landmarks = {
         "Side by side": "#sides",
         "Chat": "#chat",
-        "Gate": ".scope",
+        "Audit": "#audit-top",
+        "Gate": "#gate-tab .scope",
         "Records": ".records",
         "How it works": ".diagram",
     }
     for name, landmark in landmarks.items():
-        tab.get_by_role("tab", name=name).click()
+        if (shown := tab.get_by_role("tab", name=name)).count():
+            shown.click()
+        else:  # the last ones are in a menu
+            tab.locator(".overflow-menu > button").click()
+            tab.locator(".overflow-dropdown").get_by_text(name).click()
+        expect(tab.locator(landmark).first).to_be_visible()
         box = tab.locator(landmark).first.bounding_box()
         assert box["x"] + box["width"] <= 390
         assert tab.evaluate("document.documentElement.scrollWidth") <= 390
