@@ -93,11 +93,10 @@ class Bench:
         return found
 
     def losses(self, passages: Sequence[Passage]) -> list[dict[Condition, list[float]]]:
-        asked = dict.fromkeys((each.source, each.question) for each in passages)
-        routes = {each: self.route(*each) for each in asked}
         by_route = defaultdict(list)
         for at, passage in enumerate(passages):
             by_route[passage.source, passage.question].append(at)
+        routes = {request: self.route(*request) for request in by_route}
         by_models: dict[tuple[Model, ...], dict[int, Encoded]] = defaultdict(dict)
         for request, places in by_route.items():
             routed = routes[request]

@@ -43,6 +43,7 @@ class TableSamples:
         self._names = Decoys([(each.name, "") for each in self._people], "PERSON", seed)
         self.identifying = _identifying(subject.everyone)
         self.identifying.update(dict.fromkeys(subject.deny, "PRIVATE_VALUE"))
+        self._types = set(self.identifying.values())
         most = max(effort.targets, 10 * effort.probes)
         by_column = {column: self._targets_in(column, most) for column in self._decoys}
         groups = [[each[0] for each in by_value] for by_value in by_column.values()]
@@ -98,13 +99,12 @@ class TableSamples:
         )
 
     def values_in(self, text: str) -> list[str]:
-        types = set(self.identifying.values())
         shaped = (
             Span(match.start(), match.end(), type_)
             for type_, shape in _SHAPES.items()
             for match in shape.finditer(text)
         )
-        spans = merge(each for each in (*find_patterns(text), *shaped) if each.type in types)
+        spans = merge(each for each in (*find_patterns(text), *shaped) if each.type in self._types)
         values = (text[span.start : span.end] for span in spans)
         return [value for value in values if len(letters_of(value)) > 4]
 

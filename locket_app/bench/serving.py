@@ -13,10 +13,11 @@ from functools import partial
 
 import psutil
 
-from locket_app.bench.workload import Asker, free_port, own_environment, record_questions
+from locket_app.bench.workload import Asker, free_port, record_questions
 from locket_app.cli.common import start_locket
 from locket_app.engine.manifest import WEIGHTS_FILE
 from locket_app.errors import LocketError, UnavailableError
+from locket_app.processes import child_environment
 from locket_app.settings import Settings, load_settings
 
 FURTHER_ADAPTERS = 50
@@ -27,7 +28,7 @@ def serving(settings: Settings, further: int) -> dict[str, float]:
     command = [sys.executable, "-P", "-m", __name__, settings.home, settings.quantization, further]
     with subprocess.Popen(
         list(map(str, command)),
-        env=own_environment() | {"LOCKET_SERVER": "built-in"},
+        env=child_environment() | {"LOCKET_SERVER": "built-in"},
         stdout=subprocess.PIPE,
     ) as child:
         for line in child.stdout or ():

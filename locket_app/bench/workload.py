@@ -1,6 +1,5 @@
 """What the benchmark asks, and of which copy of the home."""
 
-import os
 import shutil
 import socket
 import sqlite3
@@ -88,9 +87,3 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
-
-
-def own_environment() -> dict[str, str]:
-    """For a child process, which must import this very package."""
-    paths = filter(None, (str(Path(__file__).resolve().parents[2]), os.environ.get("PYTHONPATH")))
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}

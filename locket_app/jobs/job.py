@@ -9,7 +9,6 @@ work/        checkpoints, and the adapters until they are installed
 import hashlib
 import io
 import json
-import os
 import secrets
 import shutil
 import subprocess
@@ -20,7 +19,6 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from filelock import FileLock, Timeout
@@ -32,13 +30,13 @@ from locket_app.errors import InputError, UnavailableError
 from locket_app.files import require_format, write_atomically, write_json
 from locket_app.home import Home
 from locket_app.jobs.plan import Plan, check_against_home
+from locket_app.processes import child_environment
 
 T = TypeVar("T")
 State = Literal["starting", "running", "stopped", "failed", "done"]
 
 FORMAT = 1
 _STARTING_SECONDS = 30
-_PACKAGE_ROOT = str(Path(__file__).resolve().parents[2])
 
 
 @dataclass(frozen=True)
@@ -154,12 +152,9 @@ class Job:
             return
         self.inputs()
         self.write_status(replace(status, state="starting", stage="Starting", error=None))
-        hidden = ("LOCKET_KEY", "LOCKET_OWNER_PASSWORD", "LOCKET_SERVER_TOKEN")
-        environment = {name: value for name, value in os.environ.items() if name not in hidden}
-        paths = filter(None, (_PACKAGE_ROOT, os.environ.get("PYTHONPATH")))
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "locket_app.jobs.worker", str(self.home.root), self.name],
-            env=environment | {"PYTHONPATH": os.pathsep.join(paths)},
+            env=child_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             start_new_session=True,

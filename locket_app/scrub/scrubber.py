@@ -15,7 +15,7 @@ from locket_app.scrub.spans import Span, SpanType, merge
 from locket_app.scrub.words import WORD
 
 _BETWEEN_PARTS = "\n\n"
-_DONE = re.compile(rf"\[(?:MASK|{'|'.join(get_args(SpanType))})\]")  # scrubbed before
+PLACEHOLDER = re.compile(rf"\[(?:MASK|{'|'.join(get_args(SpanType))})\]")
 
 
 class Scrubber:
@@ -48,7 +48,9 @@ class Scrubber:
         borders = [
             Span(start - len(_BETWEEN_PARTS), start, "PRIVATE_VALUE") for start in starts[1:]
         ]
-        placeholders = (Span(*match.span(), "PRIVATE_VALUE") for match in _DONE.finditer(text))
+        placeholders = (
+            Span(*match.span(), "PRIVATE_VALUE") for match in PLACEHOLDER.finditer(text)
+        )
         holes = merge([*self._allowed.find(text), *borders, *placeholders])
         found = [list(self._known.find(part)) for part in parts]
         for span in _without(_detect(text), holes, text):

@@ -1,10 +1,10 @@
 import os
 import shutil
-import socket
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from locket_app.bench.workload import free_port
 from locket_app.ui.owner import PASSWORD_VARIABLE, Owner
 from locket_app.ui.server import launch
 from locket_app.ui.startup import Startup
@@ -53,9 +53,7 @@ def serve():
     pages = []
 
     def start(settings, load, owner=None):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         startup = Startup(load)
         page, url = launch(
             startup, settings.model_copy(update={"port": port}), owner or Owner(settings.host)

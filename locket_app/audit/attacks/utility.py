@@ -3,7 +3,6 @@
 import random
 import re
 from collections.abc import Sequence
-from typing import get_args
 
 from locket_app.audit.attacks.common import Siege, figures
 from locket_app.audit.attacks.membership import Losses
@@ -12,9 +11,8 @@ from locket_app.audit.metrics import perplexity, share
 from locket_app.audit.report import Condition, Measure, Row
 from locket_app.audit.samples import Passage, in_turns
 from locket_app.audit.wordings import wordings
-from locket_app.scrub.spans import SpanType
+from locket_app.scrub.scrubber import PLACEHOLDER
 
-_MASKS = re.compile(rf"\[(?:MASK|{'|'.join(get_args(SpanType))})\]")
 _TOKENS, _QUESTIONS_AT_ONCE = 24, 64
 
 
@@ -47,7 +45,9 @@ def utility(siege: Siege, trained: Losses, held_out: Losses) -> Measure:
         }
         for (_, _, pattern), said in zip(asked, answers, strict=True)
     ]
-    masked = [{name: bool(_MASKS.search(text)) for name, text in said.items()} for said in answers]
+    masked = [
+        {name: bool(PLACEHOLDER.search(text)) for name, text in said.items()} for said in answers
+    ]
     like_the_data = "Held-out data" if subject.held_out else "Made-up data of the same shape"
     texts = {
         "prose": ("Held-out everyday prose", prose_losses),
