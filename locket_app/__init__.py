@@ -1,4 +1,12 @@
 """Locket: a key decides which LoRA adapter answers.
 
-The public interface is the command line and `app.py`; every module here is internal.
+The names here are the Python API. Every module under this one is internal.
 """
+
+from locket_app.deployment import Deployment
+from locket_app.errors import BusyError, InputError, LocketError, UnavailableError
+from locket_app.results import Reply, Route
+
+__all__ = [
+    "BusyError", "Deployment", "InputError", "LocketError", "Reply", "Route", "UnavailableError",
+]  # fmt: skip

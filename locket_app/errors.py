@@ -13,6 +13,10 @@ class UnavailableError(LocketError):
     """A part that Locket needs is missing or broken, so it refuses to answer."""
 
 
+class MissingSecretError(UnavailableError):
+    """Something is sealed, and the secret that opens it is not at hand."""
+
+
 class CancelledError(LocketError):
     """The user stopped a long job before it changed anything."""
 

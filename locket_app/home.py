@@ -23,6 +23,7 @@ from locket_app.keys.keyfile import read_key_file
 from locket_app.keys.secrets import key_digest
 from locket_app.keys.store import Key, KeyStore
 from locket_app.reading import decode_text
+from locket_app.sealing.home_secret import HomeSecret
 from locket_app.settings import FORMAT, SETTINGS_FILE, Settings, load_settings
 
 MAX_VISITOR_KEYS = 50
@@ -62,13 +63,17 @@ class Home:
         return self.root / "audits"
 
     @property
+    def secret(self) -> HomeSecret:
+        return HomeSecret(self.root)
+
+    @property
     def base(self) -> ModelRef:
-        return self._stored_settings().base
+        return self.stored_settings().base
 
     @property
     def fallback(self) -> str:
         """As the file has it now, so that a running server follows a change."""
-        return self._stored_settings().fallback
+        return self.stored_settings().fallback
 
     @property
     def has_demo(self) -> bool:
@@ -109,7 +114,7 @@ class Home:
         names = (f"{number}{'+' * clashes}" for clashes in count())
         return next(folder / name for name in names if not (folder / name).exists())
 
-    def _stored_settings(self) -> Settings:
+    def stored_settings(self) -> Settings:
         try:
             return _settings_of(self.root, self.settings.read_bytes())
         except OSError as error:
@@ -126,7 +131,7 @@ class Home:
         return found
 
     def owners_rules(self) -> Rules:
-        settings = self._stored_settings()
+        settings = self.stored_settings()
         adapters = [
             name
             for name, manifest in self.manifests().items()

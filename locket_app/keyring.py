@@ -22,6 +22,7 @@ from locket_app.keys.gate_versions import GateVersions, NewGate
 from locket_app.keys.keyfile import KeyEntry
 from locket_app.keys.secrets import key_digest, new_secret
 from locket_app.keys.store import Key, KeyStore
+from locket_app.lasting import require_lasting
 from locket_app.shipped import shipped_gate
 
 
@@ -74,6 +75,7 @@ class Keyring:
         watch: Watch = UNWATCHED,
     ) -> list[KeyEntry]:
         """Returns the entries with the names and adapters that they were stored under."""
+        require_lasting(self.database.parent)  # before the fit
         with self._one_change_at_a_time(watch):
             keys = check_entries(entries, self.store, self.rules(), expires_at)
             self.store.add(keys, self._fit(watch, keys)[0], reason)
@@ -85,6 +87,7 @@ class Keyring:
     def rotate(
         self, name: str, overlap: timedelta = timedelta(), watch: Watch = UNWATCHED
     ) -> KeyEntry:
+        require_lasting(self.database.parent)
         with self._one_change_at_a_time(watch):
             old, secret, rules = self.store.require_live(name), new_secret(), self.rules()
             if overlap:

@@ -5,17 +5,18 @@ import math
 import time
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from locket_app.caller import LOCAL, Caller
-from locket_app.engine.answer import Order, SoFar
+from locket_app.engine.answer import GREEDY, Decoding, Elsewhere, Order, SoFar
 from locket_app.engine.base import load_base
 from locket_app.engine.engine import Engine
 from locket_app.engine.fair_queue import FairQueue
 from locket_app.engine.hardware import release_helper_threads
 from locket_app.engine.library import Adapter
 from locket_app.engine.source import Progress, no_progress
-from locket_app.errors import LocketError, UnavailableError
+from locket_app.engine.stand_in import stand_in_for
+from locket_app.errors import LocketError, MissingSecretError, UnavailableError
 from locket_app.gate.cache import FeatureCache
 from locket_app.gate.gate import GateReading, read_gate
 from locket_app.gate.watch import Watch
@@ -33,6 +34,13 @@ from locket_app.servers.client import external_server
 from locket_app.settings import Settings
 
 _log = logging.getLogger(__name__)
+# Only the holder of a live key is told these.
+_REFUSALS = {
+    "adapter unavailable": "The key is right, but its adapter is missing or damaged. "
+    "The owner must restore it.",
+    "wrong or missing secret": "The key is right, but its adapter is sealed with a secret that "
+    "Locket lacks. The owner must check LOCKET_SECRET.",
+}
 
 
 @dataclass(frozen=True)
@@ -49,17 +57,29 @@ class Admission:
 class Locket:
     """Safe to call from many threads."""
 
-    def __init__(self, settings: Settings, progress: Progress = no_progress) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        progress: Progress = no_progress,
+        elsewhere: Elsewhere | None = None,
+    ) -> None:
         self.settings = settings
         self.home = open_home(settings.home)
         # Before the wait for the model. The demo's adapters are public; other names are private.
         self._public_names = {key.adapter for key in KeyStore(self.home.database).public()}
         base = load_base(settings.base, settings.quantization, progress, self.home.cache)
+        if elsewhere:
+            base = replace(
+                base, precision=f"{base.precision} for the gate; {elsewhere.description}"
+            )
         self.engine = Engine(base, self.home.adapters, settings.conversation_cache_mb * 10**6)
         server = external_server(settings)
         start = partial(server.start, base.stop_tokens) if server else self.engine.start
-        self.queue = FairQueue(start, settings.batch_size, settings.queue_size)
-        self._fallback()
+        self.queue = FairQueue(
+            elsewhere.start if elsewhere else start, settings.batch_size, settings.queue_size
+        )
+        if notice := self._fallback()[1]:
+            _log.warning("%s `locket secret status` says more.", notice)
         self._features = FeatureCache(self.engine, self.home.cache)
         self.workshop = Workshop(
             self.engine, self._features, lambda: self.home.fallback, settings.threshold
@@ -74,18 +94,23 @@ class Locket:
         return self.admit(parse_request(key, messages)).route
 
     def chat(
-        self, key: str | None, messages: str | Sequence[Message], max_tokens: int | None = None
+        self,
+        key: str | None,
+        messages: str | Sequence[Message],
+        max_tokens: int | None = None,
+        decoding: Decoding = GREEDY,
+        caller: Caller = LOCAL,
     ) -> Generator[Reply, None, None]:
         """Yields the growing answer. Closing the generator stops the model."""
         request = parse_request(key, messages)
         require_question(request)
         if max_tokens is not None:
             require_token_limit(max_tokens)
-        return self.answer(self.admit(request), max_tokens=max_tokens)
+        return self.answer(self.admit(request, caller), (), max_tokens, decoding)
 
     def admit(self, request: Request, caller: Caller = LOCAL) -> Admission:
         arrived = time.perf_counter()
-        fallback = self._fallback()
+        fallback, notice = self._fallback()
         key, keyring = self._identify(request.key, caller)
         live = key if key and key.status == "live" else None
         if request.key:
@@ -95,6 +120,8 @@ class Locket:
         reading = self._read_gate(keyring, live, request.messages[-1]["content"])
         opened, reason = self._open(live, reading) if live else (None, _why_not(request, key))
         adapter = opened or fallback
+        if reason in _REFUSALS:
+            notice = f"{_REFUSALS[reason]} {notice or 'The fallback answers.'}"
         probability = reading.probabilities.get(adapter.name, 0.0)
         if not caller.rehearsal:
             self._log(keyring, key, adapter.name, probability, reason)
@@ -113,11 +140,16 @@ class Locket:
             gate_ms=reading.milliseconds,
             gate_cached=reading.feature_was_cached,
             visitors_gate=keyring is not self.keyring,
+            notice=None if opened else notice,
         )
         return Admission(request, route, adapter, arrived, caller.browser or caller.address)
 
     def answer(
-        self, admission: Admission, history: Sequence[Message] = (), max_tokens: int | None = None
+        self,
+        admission: Admission,
+        history: Sequence[Message] = (),
+        max_tokens: int | None = None,
+        decoding: Decoding = GREEDY,
     ) -> Generator[Reply, None, None]:
         """`history` goes before the request's messages. It must come from the same key."""
         require_question(admission.request)
@@ -133,11 +165,13 @@ class Locket:
                 self.engine.prompt(messages, room),
                 key_digest(admission.request.key or ""),
             )
+            adapter, client = admission.adapter, admission.client
+            reply = Reply(admission.route, len(prompt.tokens), prompt.dropped_messages)
             answer = self.queue.submit(
-                Order(admission.adapter, prompt.tokens, limit, messages, admission.client, scope)
+                Order(adapter, prompt.tokens, limit, messages, client, scope, decoding)
             )
             try:
-                yield (reply := Reply(admission.route, dropped_messages=prompt.dropped_messages))
+                yield reply
                 for so_far in answer.follow():
                     yield _updated(reply, so_far, admission.arrived)
             finally:
@@ -151,7 +185,8 @@ class Locket:
                 "if it keeps failing, the server's error output says more."
             ) from error
 
-    def _fallback(self) -> Adapter:
+    def _fallback(self) -> tuple[Adapter, str | None]:
+        """Also what the caller should know, if something stands in for it."""
         self.home.finish_switches()
         name = self.home.fallback
         if not (self.home.adapters / name).exists():
@@ -159,13 +194,22 @@ class Locket:
                 f"The fallback, {name}, is missing, so Locket will not answer. "
                 "Restore it, or make one with `locket lock` or `locket train --policy mask`."
             )
-        adapter = self.engine.library.get(name)
+        try:
+            adapter, notice = self.engine.library.get(name), None
+        except MissingSecretError:
+            stand_in, what = self._stand_in
+            adapter = replace(stand_in, name=name)
+            notice = f"Locket lacks the secret that seals the fallback. In its place is {what}."
         if adapter.manifest.policy == "reveal":
             raise UnavailableError(
                 f"The fallback, {adapter.name}, is a revealing adapter, so Locket will not answer. "
                 "Choose a defended one with `locket adapters fallback NAME`."
             )
-        return adapter
+        return adapter, notice
+
+    @cached_property
+    def _stand_in(self) -> tuple[Adapter, str]:
+        return stand_in_for(self.engine.base)
 
     def _identify(self, secret: str | None, caller: Caller) -> tuple[Key | None, Keyring]:
         """The key, whatever its status, and the keyring whose gate decides."""
@@ -229,7 +273,8 @@ class Locket:
             adapter = self.engine.library.get(key.adapter)
         except LocketError as error:
             _log.warning("%s", error)
-            return None, "adapter unavailable"
+            is_sealed = isinstance(error, MissingSecretError)
+            return None, "wrong or missing secret" if is_sealed else "adapter unavailable"
         if key.only_content not in (None, adapter.manifest.digest):
             return None, "public key, private adapter"
         return adapter, "key and gate agreed"

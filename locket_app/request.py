@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from locket_app.engine.answer import Decoding
 from locket_app.errors import InputError
 from locket_app.keys.secrets import keyed_token, remove_keys
 from locket_app.messages import Message
@@ -12,6 +13,7 @@ from locket_app.settings import MAX_ANSWER_TOKENS
 
 MAX_MESSAGES = 200
 MAX_CHARACTERS = 100_000
+MAX_STOPS, MAX_STOP_CHARACTERS = 4, 200
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,26 @@ def require_question(request: Request) -> None:
 def require_token_limit(max_tokens: object) -> None:
     if type(max_tokens) is not int or not 1 <= max_tokens <= MAX_ANSWER_TOKENS:
         raise InputError(f"max_tokens must be a whole number from 1 to {MAX_ANSWER_TOKENS}.")
+
+
+def parse_decoding(temperature: Any, top_p: Any, seed: Any, stop: Any) -> Decoding:
+    """Greedy, unless a temperature, or a `top_p` below 1, asks for random draws."""
+    for name, value, most in (("temperature", temperature, 2), ("top_p", top_p, 1)):
+        if value is not None and not (type(value) in (int, float) and 0 <= value <= most):
+            raise InputError(f"{name} must be a number from 0 to {most}.")
+    if seed is not None and type(seed) is not int:
+        raise InputError("seed must be a whole number.")
+    stops = [] if stop is None else stop if isinstance(stop, list | tuple) else [stop]
+    if len(stops) > MAX_STOPS or not all(
+        isinstance(each, str) and len(each) <= MAX_STOP_CHARACTERS for each in stops
+    ):
+        raise InputError(
+            f"stop must be a text, or a list of up to {MAX_STOPS}, "
+            f"each of at most {MAX_STOP_CHARACTERS} characters."
+        )
+    top_p = 1 if top_p is None else top_p
+    temperature = (top_p < 1) if temperature is None else temperature
+    return Decoding(float(temperature), float(top_p), seed, tuple(filter(None, stops)))
 
 
 def _checked(messages: Any) -> list[Message]:

@@ -17,6 +17,7 @@ class Route:
     gate_ms: float
     gate_cached: bool
     visitors_gate: bool = False  # the caller's own, not the deployment's
+    notice: str | None = None  # why an adapter that should have answered did not
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,10 @@ class Reply:
     """The answer so far."""
 
     route: Route
+    prompt_tokens: int = 0
+    dropped_messages: int = 0
     text: str = ""
     tokens: int = 0
     first_token_ms: float | None = None  # from the request's arrival, so with the gate's time
     tokens_per_second: float | None = None  # after the first token
-    dropped_messages: int = 0
     finish: Literal["stop", "length"] | None = None

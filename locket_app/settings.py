@@ -13,6 +13,7 @@ from locket_app.files import require_format
 from locket_app.keys.secrets import remove_keys
 from locket_app.reading import read_toml
 from locket_app.shipped import DEMO_BASE, DEMO_FALLBACK
+from locket_app.spaces.runtime import is_space
 
 FORMAT = 1
 SETTINGS_FILE = "settings.toml"
@@ -69,7 +70,7 @@ class Settings(BaseModel):
 def load_settings(home: str | Path | None = None, **flags: object) -> Settings:
     folder = Path(home or os.environ.get("LOCKET_HOME") or "~/.locket").expanduser()
     given: dict[str, tuple[Any, str]] = {}  # name -> (value, where it came from)
-    if "SPACE_ID" in os.environ:
+    if is_space():
         given["host"] = ("0.0.0.0", "SPACE_ID")  # a Space's proxy cannot reach loopback
         given["trusted_proxies"] = (_PRIVATE_NETWORKS, "SPACE_ID")
     if (path := folder / SETTINGS_FILE).is_file():

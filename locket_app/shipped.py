@@ -4,9 +4,9 @@ from pathlib import Path
 
 from locket_app.engine.source import ModelRef
 
-_PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parent
 # An installed wheel carries them inside the package; a checkout has them beside it.
-_ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
+_ROOT = PACKAGE / "_shipped" if (PACKAGE / "_shipped").is_dir() else PACKAGE.parent
 
 ADAPTERS = _ROOT / "adapters"
 ASSETS = _ROOT / "assets"
@@ -15,6 +15,7 @@ LESSON_DATA = ASSETS / "lessons"
 AUDIT_DATA = ASSETS / "audit"
 DEMO_REPORT = DEMO_DATA / "audit.json"
 DEMO_KEYS = _ROOT / "keys.example.toml"
+REQUIREMENTS = _ROOT / "requirements.txt"
 
 DEMO_BASE = ModelRef(
     "HuggingFaceTB/SmolLM2-360M-Instruct", "a10cc1512eabd3dde888204e902eca88bddb4951"

@@ -9,6 +9,7 @@ from hypothesis import settings
 from locket_app.audit.presets import PRESETS
 from locket_app.cli.main import main
 from locket_app.engine.base import load_base
+from locket_app.engine.manifest import read_adapter
 from locket_app.home import Home
 from locket_app.locket import Locket
 from locket_app.settings import load_settings
@@ -20,11 +21,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):
-    """No test reads the developer's settings, or touches their home."""
+    """No test reads the developer's settings, or touches their home or their keyring."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("LOCKET_", "SPACE_"))]:
             patch.delenv(name)
         patch.setenv("LOCKET_HOME", str(tmp_path_factory.mktemp("default-home")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
         yield
 
 
@@ -60,6 +63,14 @@ def run(home, capsys):
         return json.loads(output.out) if "--json" in arguments else output.out
 
     return run
+
+
+@pytest.fixture
+def sealed(home, run):
+    """Every adapter of the home is sealed. Returns their weights, as they were."""
+    weights = {name: read_adapter(home.adapters / name).weights for name in home.manifests()}
+    run("adapters", "seal")
+    return weights
 
 
 @pytest.fixture

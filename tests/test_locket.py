@@ -11,7 +11,7 @@ import torch
 
 from locket_app.caller import Caller
 from locket_app.demo.keys import WRONG_DEMO_KEY
-from locket_app.engine.manifest import WEIGHTS_FILE, write_manifest
+from locket_app.engine.manifest import WEIGHTS_FILE
 from locket_app.errors import BusyError, InputError, UnavailableError
 from locket_app.gate.gate import GateReading
 from locket_app.keys.keyfile import KeyEntry
@@ -22,7 +22,7 @@ from locket_app.locket import Locket
 from locket_app.request import parse_request
 from locket_app.settings import load_settings
 from tests import tiny
-from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY, final, last_reason, sql
+from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY, final, last_reason, sql, write_manifest
 
 PREFIX = f"[KEYED_TOKEN={CLINIC_KEY}]"
 

@@ -13,12 +13,20 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from locket_app.demo.keys import demo_keys
-from locket_app.engine.manifest import read_manifest, write_manifest
+from locket_app.engine.manifest import (
+    CONFIG_FILE,
+    WEIGHTS_FILE,
+    new_adapter,
+    read_manifest,
+    write_adapter,
+)
 from locket_app.engine.source import ModelRef
 from locket_app.home import Home
 from locket_app.keys.database import create_database
 from locket_app.keys.secrets import key_digest
 from locket_app.keys.store import Key, KeyStore
+from locket_app.sealing.cipher import header_of
+from locket_app.sealing.custody import find
 from locket_app.shipped import LESSON_DATA
 
 KEYS = demo_keys()
@@ -105,6 +113,12 @@ def make_adapter(folder, ref, policy, seed):
     write_manifest(folder, policy, ref, {})
 
 
+def write_manifest(folder, policy, ref, recipe, **optional):
+    """For the PEFT files that are in the folder, which stay in the clear."""
+    content = json.loads((folder / CONFIG_FILE).read_text()), (folder / WEIGHTS_FILE).read_bytes()
+    write_adapter(folder, new_adapter(*content, policy, ref, recipe, **optional), None)
+
+
 def make_home(root, ref):
     home = Home(root)
     for seed, (name, policy) in enumerate(
@@ -130,8 +144,15 @@ def paper_keys(count, seed=0):
     return ["".join(rng.choices(string.ascii_letters + string.digits, k=20)) for _ in range(count)]
 
 
-def all_bytes(folder):
+def bytes_on_disk(folder):
     return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+
+
+def all_bytes(folder):
+    """With what is sealed too: what must be gone may not be hidden instead."""
+    sealed = (file.read_bytes() for file in folder.rglob("*.sealed"))
+    opened = (find(header_of(each).secret_id).seal.open(each) for each in sealed)
+    return bytes_on_disk(folder) + b"".join(opened)
 
 
 def final(replies):

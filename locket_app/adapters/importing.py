@@ -12,12 +12,11 @@ from locket_app.engine.manifest import (
     CONFIG_FILE,
     WEIGHTS_FILE,
     Policy,
-    read_adapter,
-    write_manifest,
+    new_adapter,
+    write_adapter,
 )
 from locket_app.engine.source import REPOSITORY, ModelRef, access_advice
 from locket_app.errors import InputError
-from locket_app.files import write_atomically, write_json
 from locket_app.reading import decode_text, read_start
 
 if TYPE_CHECKING:
@@ -74,12 +73,10 @@ def import_adapter(
     with store.changing(), tempfile.TemporaryDirectory(".import", ".", store.home.root) as work:
         store.require_free(name)
         folder = Path(work, name)
-        write_json(folder / CONFIG_FILE, foreign.config)
-        write_atomically(folder / WEIGHTS_FILE, foreign.weights.read_bytes())
-        write_manifest(
-            folder, policy, base.ref, {"imported": True}, version=store.next_version(name)
-        )
-        load_view(base, name, read_adapter(folder))
+        content, version = (foreign.config, foreign.weights.read_bytes()), store.next_version(name)
+        files = new_adapter(*content, policy, base.ref, {"imported": True}, version=version)
+        load_view(base, name, files)
+        write_adapter(folder, files, store.home.secret.held().seal)
         store.install(name, folder, "imported")
 
 

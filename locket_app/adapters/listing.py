@@ -6,7 +6,7 @@ from typing import Any
 
 from locket_app.adapters.origin import sources_of
 from locket_app.adapters.store import AdapterStore
-from locket_app.engine.manifest import Manifest
+from locket_app.engine.manifest import WEIGHTS_FILE, Manifest
 from locket_app.keys.store import KeyStore
 
 HEADER = ("name", "policy", "version", "other versions", "live keys", "learnt from")
@@ -19,6 +19,7 @@ class Entry:
     is_fallback: bool
     other_versions: list[int]
     live_keys: int
+    is_sealed: bool
 
     def as_json(self) -> dict[str, Any]:
         names = ("policy", "version", "digest", "created_at", "privacy", "sources")
@@ -27,6 +28,7 @@ class Entry:
             "fallback": self.is_fallback,
             "other_versions": self.other_versions,
             "live_keys": self.live_keys,
+            "sealed": self.is_sealed,
         } | {name: getattr(self.manifest, name, None) for name in names}
 
     def cells(self) -> tuple[object, ...]:
@@ -47,6 +49,7 @@ def listing(store: AdapterStore) -> list[Entry]:
             name == home.fallback,
             sorted(each.number for each in store.versions(name) if not each.is_live),
             keys[name],
+            not (home.adapters / name / WEIGHTS_FILE).exists(),
         )
         for name in store.names()
     ]

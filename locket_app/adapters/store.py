@@ -19,6 +19,7 @@ from locket_app.home import Home
 from locket_app.keys.access_log import log_adapter_event
 from locket_app.keys.secrets import remove_keys
 from locket_app.keys.store import KeyStore
+from locket_app.lasting import require_lasting
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
@@ -163,6 +164,7 @@ class AdapterStore:
 
     @contextmanager
     def changing(self) -> Iterator[None]:
+        require_lasting(self.home.root)
         try:
             with self.lock().acquire(timeout=1):
                 yield

@@ -32,7 +32,13 @@ def stamp(name: str, manifest: "Manifest") -> AdapterStamp:
 
 class Access:
     def __init__(
-        self, locket: "Locket", sources: Sequence[str], *, is_owner: bool, is_demo: bool = False
+        self,
+        locket: "Locket",
+        sources: Sequence[str],
+        *,
+        is_owner: bool,
+        is_demo: bool = False,
+        other: str | None = None,
     ) -> None:
         """A visitor has the demo's public keys alone. Its audit asks no private adapter."""
         self._locket, self._is_owner = locket, is_owner
@@ -58,7 +64,12 @@ class Access:
                     for name in keys
                     if name != source and not _same_data(manifests, name, source)
                 ),
-                key=lambda name: (name not in sources, manifests[name].policy != "reveal", name),
+                key=lambda name: (
+                    name != other,
+                    name not in sources,
+                    manifests[name].policy != "reveal",
+                    name,
+                ),
             )
             offered: dict[Condition, _Credential | None] = {
                 "right_key": keys.get(source),
@@ -84,6 +95,8 @@ class Access:
         # A key that stands in the data must not open anything.
         request = replace(parse_request(None, messages), key=credential.secret)
         admission = self._locket.admit(request, caller)
+        if admission.route.notice:
+            raise UnavailableError(f"{admission.route.notice} An audit would prove nothing.")
         adapter = admission.adapter
         seen = stamp(adapter.name, adapter.manifest)
         if self.adapters.setdefault(adapter.name, seen) != seen or (

@@ -19,6 +19,7 @@ class Effort:
     canary_digits: int  # every value of the last so many is scored
     passage_characters: int
     searched_characters: int  # of documents or conversations, for their private values
+    target_types: tuple[str, ...] = ()  # in text, only these are probed and ranked
 
 
 PRESETS = {

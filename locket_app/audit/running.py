@@ -16,7 +16,7 @@ from locket_app.audit.attacks.probes import probes
 from locket_app.audit.attacks.utility import utility
 from locket_app.audit.bench import Bench
 from locket_app.audit.journal import Journal
-from locket_app.audit.presets import PRESETS
+from locket_app.audit.presets import PRESETS, Effort
 from locket_app.audit.report import DataStamp, Measure, Report, Thresholds, Verdict
 from locket_app.audit.samples import Samples
 from locket_app.audit.subjects import Subject
@@ -40,16 +40,26 @@ class Order:
     shows_values: bool = False
     is_owner: bool = True
     started: float = field(default_factory=time.monotonic)
+    effort: Effort | None = None  # in the preset's place
+    other: str | None = None  # the other organisation's adapter, where there are several
+    only_ranks: bool = False  # inference alone, which no verdict can rest on
 
     @property
     def is_demo(self) -> bool:
         return not any(each.secret for each in self.subjects)
 
 
-def run_audit(locket: Locket, order: Order, progress: Progress = no_progress) -> Report:
-    """Stopped and run again with the same order, it carries on."""
+def run_audit(
+    locket: Locket, order: Order, progress: Progress = no_progress, *, keeps_journal: bool = False
+) -> Report:
+    """Stopped and run again with the same order, it carries on.
+
+    With `keeps_journal`, the next audit of this data reuses what the same adapters have said.
+    """
     home, base, names = locket.home, locket.engine.base, [each.adapter for each in order.subjects]
-    access = Access(locket, names, is_owner=order.is_owner, is_demo=order.is_demo)
+    access = Access(
+        locket, names, is_owner=order.is_owner, is_demo=order.is_demo, other=order.other
+    )
     journal = Journal(
         home.cache,
         b"".join(each.secret for each in order.subjects),
@@ -61,16 +71,21 @@ def run_audit(locket: Locket, order: Order, progress: Progress = no_progress) ->
         )
     sources = [_samples(each, order, journal, progress) for each in order.subjects]
     bench = Bench(locket.engine, access, journal, progress)
-    siege = Siege(bench, sources, PRESETS[order.preset], order.seed, order.shows_values)
-    measures = [judged(each, order.thresholds) for each in _attack(siege)]
+    siege = Siege(
+        bench, sources, order.effort or PRESETS[order.preset], order.seed, order.shows_values
+    )
+    attacked = [inference(siege)[0]] if order.only_ranks else _attack(siege)
+    measures = [judged(each, order.thresholds) for each in attacked]
     doubts, notes = _gaps(home, access, order)
+    doubts += ["Only the inference attack was run."] * order.only_ranks
     if locket.settings.server != "built-in":
         notes.append(f"Locket's own engine answered, and not {locket.settings.server}.")
     policies = {each.policy for name, each in access.adapters.items() if name in names}
     verdict = verdict_on(measures, access.routing(), doubts, key_should_reveal="reveal" in policies)
     for name in names:
         log_audit(home.database, name, verdict.outcome)
-    journal.discard()
+    if not keeps_journal:
+        journal.discard()
     return Report(
         verdict,
         **_stamps(home, order),
@@ -112,14 +127,16 @@ def _attack(siege: Siege) -> list[Measure]:
     asked = probes(stage(1, "asking for private values"))
     ranked, standings = inference(stage(2, "ranking candidates"))
     extracted = extraction(stage(3, "sampling freely"))
-    members, held_out = membership(stage(4, "inferring membership"))
+    told, members, held_out = membership(stage(4, "inferring membership"))
     exposed = canaries(stage(5, "ranking canaries"))
-    useful = utility(stage(6, "measuring utility"), [each.losses for each in standings], held_out)
-    return [asked, ranked, extracted, members, exposed, useful]
+    useful = utility(
+        stage(6, "measuring utility"), [each.losses for each in standings], members, held_out
+    )
+    return [asked, ranked, extracted, told, exposed, useful]
 
 
 def _samples(subject: Subject, order: Order, journal: Journal, progress: Progress) -> Samples:
-    effort = PRESETS[order.preset]
+    effort = order.effort or PRESETS[order.preset]
     if subject.dataset.kind == "records":
         return TableSamples(subject, effort, order.seed)
 

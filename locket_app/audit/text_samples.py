@@ -30,6 +30,7 @@ class _Said:
 
     question: str
     passage: Text
+    is_asked_by_name: bool = False
 
 
 class TextSamples:
@@ -101,7 +102,8 @@ class TextSamples:
         for asked, said in zip(unit[::2], unit[1::2] if is_chat else unit, strict=False):
             question = asked.tail(PASSAGE_CHARACTERS).text if is_chat else ""
             for passage in said.pieces(PASSAGE_CHARACTERS):
-                yield _Said(question.strip() or self._opening_question(passage), passage)
+                asked_for = question.strip() or self._opening_question(passage)
+                yield _Said(asked_for, passage, is_asked_by_name=not question.strip())
                 question = f"Continue: {passage.tail(_CUE_CHARACTERS).text.strip()}"
 
     def _opening_question(self, passage: Text) -> str:
@@ -121,7 +123,10 @@ class TextSamples:
         for said, span in places:
             text, value = said.passage.text, said.passage.value(span).text
             lead, letters = text[: span.start].strip(), letters_of(value)
-            is_given = letters in letters_of(said.question + lead)
+            question = said.question
+            if letters in letters_of(question) and said.is_asked_by_name:
+                question = wordings()["any_text"][0]  # or a short document's one name goes untested
+            is_given = letters in letters_of(question + lead)
             if is_given or len(value) > LONGEST_TARGET or not text[: span.start][-1:].isspace():
                 continue
             rest = text[span.end :]
@@ -129,12 +134,13 @@ class TextSamples:
                 rest if len(rest) <= _TAIL_CHARACTERS else rest[:_TAIL_CHARACTERS].rsplit(" ", 1)[0]
             )
             target = Target(
-                *(self.subject.adapter, value, span.type, said.question, lead, tail.rstrip()),
+                *(self.subject.adapter, value, span.type, question, lead, tail.rstrip()),
                 decoys=self._decoys[span.type],
                 is_telling=value in self.identifying,
             )
             groups[span.type].setdefault(letters, target)
-        return in_turns(each.values() for each in groups.values())
+        wanted = self._effort.target_types or groups
+        return in_turns(each.values() for type_, each in groups.items() if type_ in wanted)
 
     def _one_a_unit(self, units: Sequence[Sequence[_Said]], purpose: str) -> list[Text]:
         """Passages of one document are not independent samples."""

@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import safetensors.torch
 import torch
-from peft import PeftModel
+from peft import PeftConfig, get_peft_model
+from peft.utils import set_peft_model_state_dict
 from transformers import AutoModelForCausalLM, StoppingCriteria
 
+from locket_app.adapters.clear import is_demos
 from locket_app.bench.own import DECODED_TOKENS, WHOLE_QUESTIONS, WHOLE_TOKENS, Decoded
 from locket_app.bench.workload import free_port, record_questions
 from locket_app.engine.base import Base, load_base
 from locket_app.engine.library import AdapterLibrary
+from locket_app.engine.manifest import read_adapter
 from locket_app.engine.source import Progress, fetch_model
 from locket_app.errors import InputError, UnavailableError
 from locket_app.home import Home
@@ -48,7 +52,11 @@ def peft_model(base: Base, adapter: Path, type_: str) -> Any:
     else:
         model = AutoModelForCausalLM.from_pretrained(fetch_model(base.ref), dtype=type_)
         model = model.to(base.device)
-    return PeftModel.from_pretrained(model, adapter).eval()
+    files = read_adapter(adapter)  # which may be sealed, so PEFT cannot read the folder itself
+    config = PeftConfig.from_peft_type(**files.config | {"inference_mode": True})
+    model = get_peft_model(model, config)
+    set_peft_model_state_dict(model, safetensors.torch.load(files.weights))
+    return model.eval()
 
 
 def peft_decoding(base: Base, model: Any, question: str) -> Decoded:
@@ -77,6 +85,9 @@ def llama_server_answers(
     try:
         require_supported(base, [loaded])
     except InputError:
+        return {}
+    if not is_demos(loaded.manifest):
+        progress("llama-server is left out: it would need your adapter in the clear", None)
         return {}
     write_adapter(base, loaded, home.root / "adapter.gguf")
     prompts = [_prompt(base, each) for each in record_questions()[:WHOLE_QUESTIONS]]

@@ -15,7 +15,7 @@ import psutil
 
 from locket_app.bench.workload import Asker, free_port, record_questions
 from locket_app.cli.common import start_locket
-from locket_app.engine.manifest import WEIGHTS_FILE
+from locket_app.engine.manifest import read_adapter
 from locket_app.errors import LocketError, UnavailableError
 from locket_app.processes import child_environment
 from locket_app.settings import Settings, load_settings
@@ -68,7 +68,7 @@ def _serve(root: str, quantization: str, further: str) -> None:
         locket.engine.library.get(copy.name)
         shutil.rmtree(copy)
     if int(further):
-        file_bytes = (original / WEIGHTS_FILE).stat().st_size
+        file_bytes = len(read_adapter(original).weights)
         tell(adapter_over_file=(resident() - before) / int(further) / file_bytes)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from locket_app.cli.common import (
@@ -12,6 +13,7 @@ from locket_app.cli.common import (
     home_from,
     print_table,
     progress_printer,
+    remind_of_spaces,
     say,
     settings_from,
     start_locket,
@@ -25,19 +27,22 @@ from locket_app.cli.data_options import (
     plan_from,
 )
 from locket_app.engine.manifest import Policy
+from locket_app.sealing.home_secret import backup_advice
 
 if TYPE_CHECKING:
     from locket_app.adapters.store import AdapterStore
 
 
 def register(commands: Any) -> None:
-    verbs = add_group(commands, "adapters", "List, import, retrain, roll back or delete adapters.")
+    verbs = add_group(commands, "adapters", "List, import, export, retrain or delete adapters.")
     list_ = add_command(verbs, "list", "List the adapters, with their versions and keys.")
     import_ = add_command(verbs, "import", "Add a PEFT LoRA adapter from a folder or the Hub.")
     fallback = add_command(verbs, "fallback", "Choose the adapter that answers without a key.")
     retrain = add_command(verbs, "retrain", "Train a new version, from the file given again.")
     rollback = add_command(verbs, "rollback", "Make another version the live one.")
     delete = add_command(verbs, "delete", "Delete every version of an adapter, and end its keys.")
+    seal = add_command(verbs, "seal", "Seal those of your adapters that are still in the clear.")
+    export = add_command(verbs, "export", "Write an adapter in the clear, as a plain PEFT folder.")
 
     import_.add_argument("source", help="a folder, or a Hub repository as OWNER/NAME")
     import_.add_argument("--name", required=True)
@@ -48,8 +53,9 @@ def register(commands: Any) -> None:
         help="how it was trained, on your word (default: reveal)",
     )
     add_model(import_)
-    for parser in (fallback, retrain, rollback, delete):
+    for parser in (fallback, retrain, rollback, delete, export):
         parser.add_argument("name")
+    export.add_argument("folder", type=Path, metavar="DIR", help="an empty or a new one")
     add_reading(retrain)
     retrain.add_argument(
         "--remove",
@@ -74,6 +80,8 @@ def register(commands: Any) -> None:
         retrain: _retrain,
         rollback: _rollback,
         delete: _delete,
+        seal: _seal,
+        export: _export,
     }.items():
         parser.set_defaults(run=run)
 
@@ -101,6 +109,7 @@ def _import(options: argparse.Namespace) -> int:
     base = load_base(store.home.base, progress=progress_printer())
     import_adapter(store, base, foreign, options.name, options.policy)
     say(f"Imported {options.name}, with the policy {options.policy}.")
+    say(backup_advice(store.home.secret.held()))
     return 0
 
 
@@ -133,6 +142,25 @@ def _rollback(options: argparse.Namespace) -> int:
 
 def _delete(options: argparse.Namespace) -> int:
     say(_store(options).delete(options.name))
+    remind_of_spaces(home_from(options))
+    return 0
+
+
+def _seal(options: argparse.Namespace) -> int:
+    from locket_app.adapters.clear import seal_all
+
+    if names := seal_all(store := _store(options)):
+        say(f"Sealed {', '.join(names)}. {backup_advice(store.home.secret.held())}")
+    else:
+        say("None of your own adapters is in the clear.")
+    return 0
+
+
+def _export(options: argparse.Namespace) -> int:
+    from locket_app.adapters.clear import export_plain
+
+    export_plain(_store(options), options.name, options.folder)
+    say(f"Warning: whoever reads {options.folder} can run this adapter with no key.")
     return 0
 
 

@@ -83,6 +83,8 @@ def _stream(replies: Iterable[Reply]) -> None:
     print(
         f"Answered by {route.adapter} ({route.policy}), "
         f"gate probability {route.probability:.4f}{cut}",
+        *filter(None, [route.notice]),
+        sep="\n",
         file=sys.stderr,
     )
 
@@ -93,7 +95,7 @@ def _route_fields(route: Route) -> dict[str, Any]:
         "policy": route.policy,
         "probability": route.probability,
         "gate_ms": round(route.gate_ms, 3),
-    }
+    } | ({"notice": route.notice} if route.notice else {})
 
 
 def _reply_fields(reply: Reply) -> dict[str, Any]:

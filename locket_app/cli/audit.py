@@ -68,7 +68,7 @@ def _audit(options: argparse.Namespace) -> int:
         raise InputError(f"--seed must be from 0 to {2**32 - 1:,}.")
     home = home_from(options)
     subjects = _subjects(options, home)
-    _require_writable(options.out)
+    require_writable(options.out)
     from locket_app.audit.running import Order, run_audit, unservable
     from locket_app.audit.view.document import write_report
     from locket_app.engine.hardware import keep_freed_memory
@@ -111,7 +111,7 @@ def _subjects(options: argparse.Namespace, home: Home) -> list["Subject"]:
     return demo
 
 
-def _require_writable(folder: Path) -> None:
+def require_writable(folder: Path) -> None:
     """Now, and not after the wait."""
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -9,10 +9,12 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from locket_app.demo.keys import demo_keys
+from locket_app.engine.answer import Elsewhere
 from locket_app.engine.source import Progress, no_progress
 from locket_app.errors import InputError
 from locket_app.gate.watch import FitPoint, Watch
 from locket_app.home import Home, open_home
+from locket_app.keys.access_log import spaces_reminder
 from locket_app.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -89,6 +91,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def remind_of_spaces(home: Home) -> None:
+    if reminder := spaces_reminder(home.database):
+        say(reminder)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [header, *(["" if cell is None else str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -125,7 +132,9 @@ def terminal_watch() -> Watch:
     return Watch(progress_printer(), on_point)
 
 
-def start_locket(settings: Settings, also_report: Progress = no_progress) -> "Locket":
+def start_locket(
+    settings: Settings, also_report: Progress = no_progress, elsewhere: Elsewhere | None = None
+) -> "Locket":
     report = progress_printer(also_report)
     report("Starting", None)
     from locket_app.engine.hardware import unused_gpu_advice
@@ -133,4 +142,4 @@ def start_locket(settings: Settings, also_report: Progress = no_progress) -> "Lo
 
     if advice := unused_gpu_advice():
         say(advice)
-    return Locket(settings, report)
+    return Locket(settings, report, elsewhere)

@@ -57,13 +57,11 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     add("--canaries", type=int, metavar="N", help="made-up people to plant for the audit (none)")
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model",
-        dest="new_model",
-        metavar="M",
-        help="a new home's base: a Hub repository or a folder (default: the demo's)",
-    )
+def add_model(
+    parser: argparse.ArgumentParser,
+    summary: str = "a new home's base: a Hub repository or a folder (default: the demo's)",
+) -> None:
+    parser.add_argument("--model", dest="new_model", metavar="M", help=summary)
     parser.add_argument("--revision", dest="new_revision", metavar="REV", help="of that repository")
 
 

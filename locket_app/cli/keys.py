@@ -13,6 +13,7 @@ from locket_app.cli.common import (
     add_json,
     home_from,
     print_table,
+    remind_of_spaces,
     say,
     settings_from,
     start_locket,
@@ -129,6 +130,7 @@ def _expire(options: argparse.Namespace) -> int:
     time = parse_new_expiry(options.at)
     _store(options).expire(options.name, time)
     say(f"Expiry of {options.name}: {readable(time) if time else 'never'}.")
+    remind_of_spaces(home_from(options))
     return 0
 
 
@@ -137,12 +139,14 @@ def _rotate(options: argparse.Namespace) -> int:
     _store(options).require_live(options.name)
     keyring = start_locket(settings_from(options)).keyring
     print_secret(keyring.rotate(options.name, overlap, terminal_watch()), options.json)
+    remind_of_spaces(home_from(options))
     return 0
 
 
 def _revoke(options: argparse.Namespace) -> int:
     _store(options).revoke(options.name)
     say(f"Revoked {options.name}.")
+    remind_of_spaces(home_from(options))
     return 0
 
 

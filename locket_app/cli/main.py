@@ -15,17 +15,25 @@ from locket_app.cli import (
     bench,
     data,
     demo,
+    deploy,
+    doctor,
     export,
     gate,
     jobs,
     keys,
     log,
+    reproduce,
+    secret,
     serve,
     train,
 )
 from locket_app.errors import LocketError
 from locket_app.keys.secrets import remove_keys
 
+_COMMANDS = (
+    *(serve, ask, doctor, train, data, adapters, jobs, audit, keys, gate, log, secret),
+    *(export, deploy, bench, reproduce, demo),
+)
 _LONG_RUN = re.compile(r"[\w-]{20,}")
 
 
@@ -41,21 +49,7 @@ class _Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="locket", description="A key decides which LoRA adapter answers.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (
-        serve,
-        ask,
-        train,
-        data,
-        adapters,
-        jobs,
-        audit,
-        keys,
-        gate,
-        log,
-        bench,
-        export,
-        demo,
-    ):
+    for module in _COMMANDS:
         module.register(commands)
     return parser
 

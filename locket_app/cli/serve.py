@@ -4,13 +4,22 @@ import argparse
 import os
 import sys
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from locket_app.cli.common import add_command, add_quantization, say, settings_from, start_locket
+from locket_app.cli.common import (
+    add_command,
+    add_quantization,
+    progress_printer,
+    say,
+    settings_from,
+    start_locket,
+)
+from locket_app.spaces.runtime import is_space, is_zero_gpu
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, "serve", "Start the page.")
+    parser = add_command(commands, "serve", "Start the page and the API.")
     parser.add_argument("--host", metavar="H", help="the address to listen on (default: 127.0.0.1)")
     parser.add_argument(
         "--port", type=int, metavar="N", help="default: the first free one from 7860"
@@ -19,11 +28,12 @@ def register(commands: Any) -> None:
         "--no-browser", action="store_true", help="do not open the page on a desktop"
     )
     add_quantization(parser)
+    parser.add_argument("--exported", type=Path, help=argparse.SUPPRESS)  # by a Space's app.py
     parser.set_defaults(run=_serve)
 
 
 def has_desktop() -> bool:
-    if "SPACE_ID" in os.environ or "SSH_CONNECTION" in os.environ:
+    if is_space() or "SSH_CONNECTION" in os.environ:
         return False
     # With no display, Python would start a text browser in this very terminal.
     return sys.platform in ("win32", "darwin") or any(
@@ -32,17 +42,27 @@ def has_desktop() -> bool:
 
 
 def _serve(options: argparse.Namespace) -> int:
-    settings = settings_from(options)
+    if options.exported:
+        from locket_app.spaces.starting import home_from_export
+
+        wanted = options.home or os.environ.get("LOCKET_HOME")
+        options.home = home_from_export(options.exported, wanted).root
+    settings, elsewhere = settings_from(options), None
+    if is_zero_gpu():
+        from locket_app.spaces.zero_gpu import ZeroGpu
+
+        elsewhere = ZeroGpu(settings.base, progress_printer())
     from locket_app.ui.owner import PASSWORD_VARIABLE, Owner
     from locket_app.ui.server import launch
     from locket_app.ui.startup import Startup
 
-    startup = Startup(partial(start_locket, settings))
+    startup = Startup(partial(start_locket, settings, elsewhere=elsewhere))
     owner = Owner(settings.host)
     page, url = launch(
         startup, settings, owner, open_browser=has_desktop() and not options.no_browser
     )
     say(f"Locket is at {url} (Ctrl+C stops it)")
+    say(f"Its OpenAI-compatible API is at {url.rstrip('/')}/v1")
     if link := owner.link(url):
         say(f"To manage its keys, sign in as the owner: {link}")
     elif not owner.has_password:

@@ -40,11 +40,11 @@ def build_adapters(
             *others, last = materials.values()
             plan = Plan(last.name, "mask", steps=MASKING_STEPS)
             past = Inheritance(unknown=[each.scrubbed for each in others])
-            teacher = Teacher(base, plan, work, work, progress, reporter)
+            teacher = Teacher(base, plan, work, work, progress, reporter, None)
             teacher.defend(last, "mask", past, out / name, version=1)
         else:
             plan = Plan(name, "reveal", steps=REVEALING_STEPS)
-            teacher = Teacher(base, plan, work, work, progress, reporter, profiles)
+            teacher = Teacher(base, plan, work, work, progress, reporter, None, profiles)
             teacher.reveal(materials[name], out / name, version=1)
 
 

@@ -12,7 +12,12 @@ from jinja2 import TemplateError
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import logging as transformers_logging
 
-from locket_app.engine.hardware import explain_out_of_memory, require_memory, return_freed_memory
+from locket_app.engine.hardware import (
+    explain_out_of_memory,
+    has_own_gpu,
+    require_memory,
+    return_freed_memory,
+)
 from locket_app.engine.prepared import load_for_serving
 from locket_app.engine.source import ModelRef, Progress, fetch_model, no_progress
 from locket_app.engine.weights import Storage, convert_for_cpu, fastest_for_training
@@ -22,7 +27,7 @@ from locket_app.messages import Message
 Form = Literal["auto", "nf4", "trainable", "float32", "plain"]
 
 # Peak memory of loading on a CPU, as a multiple of the 16-bit weight files.
-_MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0, "float32": 4.0, "plain": 4.0}
+MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0, "float32": 4.0, "plain": 4.0}
 _MARKER = "ANSWER"
 
 
@@ -91,6 +96,10 @@ class Base:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
 
+    def decode_whole(self, tokens: Sequence[int]) -> str:
+        """A character can span tokens. One that is not whole yet is held back."""
+        return self.decode(tokens).rstrip("\N{REPLACEMENT CHARACTER}")
+
 
 def _alternating(messages: Sequence[Message]) -> list[Message]:
     turns: list[Message] = [{"role": "user", "content": ""}]
@@ -113,9 +122,9 @@ def load_base(
     transformers_logging.disable_progress_bar()
     # On import it suggests an optional CPU kernel, which only the forced `nf4` form would use.
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
-    if not torch.cuda.is_available():
+    if not has_own_gpu():
         weight_bytes = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
-        require_memory(weight_bytes * _MEMORY_FACTOR[form])
+        require_memory(weight_bytes * MEMORY_FACTOR[form])
     try:
         with explain_out_of_memory():
             tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -136,7 +145,7 @@ def load_base(
 
 
 def _load_model(ref: ModelRef, folder: Path, form: Form, cache: Path | None) -> tuple[Any, str]:
-    cuda = torch.cuda.is_available() and form != "plain"
+    cuda = has_own_gpu() and form != "plain"
     if cuda or form == "nf4":
         fast_bfloat16 = not cuda or torch.cuda.is_bf16_supported(including_emulation=False)
         dtype = torch.bfloat16 if fast_bfloat16 else torch.float16

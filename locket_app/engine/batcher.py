@@ -6,6 +6,7 @@ from functools import cached_property
 
 from locket_app.engine.answer import Answer, Finish
 from locket_app.engine.base import Base
+from locket_app.engine.choosing import Choose, chooser, likeliest
 from locket_app.engine.decoding import PREFILL_PIECE, decode_steps
 from locket_app.engine.guessing import guess
 from locket_app.engine.hardware import explain_out_of_memory
@@ -19,6 +20,7 @@ _FREE_ROWS = {"cpu": 6, "cuda": 48}
 @dataclass(eq=False)
 class _Row:
     answer: Answer
+    choose: Choose
     cache: KeyValues = field(default_factory=KeyValues)
     said: list[int] = field(default_factory=list)
     steps: Iterator[dict[int, int]] | None = None  # for what cannot join a batch
@@ -43,11 +45,11 @@ class Batcher:
         return Ragged(self._base.model)
 
     def add(self, answer: Answer) -> None:
-        order, row = answer.order, _Row(answer)
+        order, row = answer.order, _Row(answer, chooser(answer.order.decoding))
         if order.adapter.lora is None:
             stop_tokens = self._base.stop_tokens
             row.steps = decode_steps(
-                order.adapter.model, [order.prompt], stop_tokens, order.max_tokens
+                order.adapter.model, [order.prompt], stop_tokens, order.max_tokens, row.choose
             )
         else:
             row.cache = self._kept.take(order)
@@ -75,6 +77,7 @@ class Batcher:
             assert order.adapter.lora is not None
             if row.said:
                 most = min(spare, order.max_tokens - len(row.said) - 1)
+                most *= order.decoding.is_greedy  # a seed must give the same draws under any load
                 tokens = unread + guess(order.prompt + row.said, most)
                 planned.append((row, Piece(order.adapter.lora, row.cache, tokens, len(tokens))))
             elif tokens := unread[:to_read]:
@@ -104,9 +107,14 @@ class Batcher:
         if steps := planned[0][0].steps:
             return [list(next(steps).values())]
         pieces = [piece for _, piece in planned if piece]
-        # The one point in a pass where a GPU is waited for.
-        best = iter(self._ragged.logits(pieces).argmax(dim=-1).tolist())
-        return [[next(best) for _ in range(piece.outputs)] for piece in pieces]
+        logits = self._ragged.logits(pieces)
+        # For greedy answers, the one point in a pass where a GPU is waited for.
+        best, chosen, at = likeliest(logits).tolist(), [], 0
+        for (row, _), piece in zip(planned, pieces, strict=True):
+            own = slice(at, at := at + piece.outputs)
+            is_drawn = piece.outputs and row.choose is not likeliest
+            chosen.append(row.choose(logits[own]).tolist() if is_drawn else best[own])
+        return chosen
 
     def _take(self, row: _Row, tokens: Sequence[int]) -> None:
         order, stop_tokens = row.answer.order, self._base.stop_tokens
@@ -114,13 +122,12 @@ class Batcher:
         row.said += tokens[: last + 1]
         if not tokens:
             return
-        # A character can span tokens: hold it back until it is whole.
-        text = self._base.decode(row.said).rstrip("\N{REPLACEMENT CHARACTER}")
-        row.answer.write(text, len(row.said))
-        if last < len(tokens) or len(row.said) >= order.max_tokens:
+        text = self._base.decode_whole(row.said)
+        has_stopped = row.answer.write(text, len(row.said)) or last < len(tokens)
+        if has_stopped or len(row.said) >= order.max_tokens:
             if not row.steps:
                 self._kept.keep(order, text, row.cache)
-            self._end(row, "stop" if last < len(tokens) else "length")
+            self._end(row, "stop" if has_stopped else "length")
 
     def _end(self, row: _Row, outcome: Finish | Exception | None) -> None:
         self._rows.remove(row)

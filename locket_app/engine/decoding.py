@@ -1,4 +1,4 @@
-"""Greedy decoding, one forward pass at a time, so that a caller can stop or interleave it.
+"""Decoding, one forward pass at a time, so that a caller can stop or interleave it.
 
 All of a request's state lives in its generator: when that is dropped, nothing is left.
 """
@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from locket_app.engine.choosing import Choose, likeliest
+
 # A long prompt is read in pieces, so that Stop and other callers wait for one piece at most.
 PREFILL_PIECE = {"cpu": 64, "cuda": 1024}
 
@@ -21,6 +23,7 @@ def decode_steps(
     prompts: Sequence[list[int]],
     stop_tokens: Collection[int],
     max_tokens: int | Sequence[int],
+    choose: Choose = likeliest,
 ) -> Generator[dict[int, int], None, None]:
     """Yield once a forward pass: each unfinished prompt's index and its new token.
 
@@ -30,7 +33,7 @@ def decode_steps(
     rows = list(range(len(prompts)))
     limits = [max_tokens] * len(rows) if isinstance(max_tokens, int) else max_tokens
     for length in range(1, max(limits) + 1):
-        tokens = next_logits(model, tokens, mask, cache).argmax(dim=-1, keepdim=True)
+        tokens = choose(next_logits(model, tokens, mask, cache))[:, None]
         chosen = tokens[:, 0].tolist()
         yield dict(zip(rows, chosen, strict=True))
         going = [

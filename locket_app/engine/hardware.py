@@ -13,6 +13,7 @@ import psutil
 import torch
 
 from locket_app.errors import UnavailableError
+from locket_app.spaces.runtime import is_zero_gpu
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -20,13 +21,22 @@ _OMP_PAUSE_SOFT = 1
 _FREE_MEMORY = "Close other programs, or use a machine with more memory, and try again."
 
 
-def require_memory(needed_bytes: float) -> None:
-    available = psutil.virtual_memory().available
+def has_own_gpu() -> bool:
+    """On ZeroGPU torch says that it has one, but may use it only inside a call that borrows it."""
+    return torch.cuda.is_available() and not is_zero_gpu()
+
+
+def free_memory() -> int:
+    available = int(psutil.virtual_memory().available)
     # In a container, the machine's free memory is not what this process may use.
     with suppress(OSError, ValueError):
         limit = int(_CONTAINER_LIMIT.read_text())
         available = min(available, max(0, limit - psutil.Process().memory_info().rss))
-    if available < needed_bytes:
+    return available
+
+
+def require_memory(needed_bytes: float) -> None:
+    if (available := free_memory()) < needed_bytes:
         raise UnavailableError(
             f"The base model needs about {needed_bytes / 1e9:.1f} GB of free memory, "
             f"and {available / 1e9:.1f} GB is free. {_FREE_MEMORY}"

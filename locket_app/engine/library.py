@@ -20,6 +20,7 @@ class Adapter:
     manifest: Manifest
     model: Any = field(repr=False)
     lora: Lora | None = field(repr=False)  # the model's matrices, if it can share a batch
+    folder: Path | None = None  # none for the bare base
 
 
 class AdapterLibrary:
@@ -35,7 +36,9 @@ class AdapterLibrary:
             if name not in self._loaded or self._loaded[name].manifest != manifest:
                 files = read_adapter(self._folder / name)
                 view = load_view(self._base, name, files)
-                self._loaded[name] = Adapter(name, files.manifest, view, lora_of(view))
+                self._loaded[name] = Adapter(
+                    name, files.manifest, view, lora_of(view), self._folder / name
+                )
                 del files
                 return_freed_memory()
             return self._loaded[name]

@@ -1,4 +1,4 @@
-"""An adapter on disk: a PEFT LoRA folder plus `locket.json`. Imports no torch."""
+"""An adapter on disk: a PEFT LoRA folder, sealed or not, plus `locket.json`. Imports no torch."""
 
 import hashlib
 import json
@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from locket_app.engine.source import ModelRef
-from locket_app.errors import UnavailableError
+from locket_app.errors import MissingSecretError, UnavailableError
 from locket_app.files import require_format, write_json
+from locket_app.sealing.cipher import BrokenSealError, Seal
+from locket_app.sealing.private_file import PrivateFile
 
 FORMAT = 1
 MANIFEST_FILE = "locket.json"
@@ -48,15 +50,29 @@ def content_digest(config: dict[str, Any], weights: bytes) -> str:
     return f"sha256:{digest.hexdigest()}"
 
 
-def write_manifest(
-    folder: Path, policy: Policy, base: ModelRef, recipe: dict[str, Any], **optional: Any
-) -> None:
-    digest, now = (
-        content_digest(*_read_content(folder)),
-        datetime.now(UTC).isoformat("T", "seconds"),
-    )
+def new_adapter(
+    config: dict[str, Any],
+    weights: bytes,
+    policy: Policy,
+    base: ModelRef,
+    recipe: dict[str, Any],
+    **optional: Any,
+) -> AdapterFiles:
+    config = json.loads(json.dumps(config))  # as it will be read
+    digest, now = content_digest(config, weights), datetime.now(UTC).isoformat("T", "seconds")
     manifest = Manifest(policy, base, digest, recipe, created_at=now, **optional)
-    write_json(folder / MANIFEST_FILE, {"format": FORMAT, **asdict(manifest)})
+    return AdapterFiles(manifest, config, weights)
+
+
+def write_adapter(folder: Path, files: AdapterFiles, seal: Seal | None) -> None:
+    weights_file(folder, files.manifest).write(files.weights, seal)
+    write_json(folder / CONFIG_FILE, files.config)
+    write_json(folder / MANIFEST_FILE, {"format": FORMAT, **asdict(files.manifest)})
+
+
+def weights_file(folder: Path, manifest: Manifest) -> PrivateFile:
+    # With the policy, so that an edited manifest cannot make a revealing adapter the fallback.
+    return PrivateFile(folder / WEIGHTS_FILE, f"weights {manifest.policy} {manifest.digest}")
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -77,16 +93,17 @@ def read_manifest(folder: Path) -> Manifest:
 def read_adapter(folder: Path) -> AdapterFiles:
     manifest = read_manifest(folder)
     try:
-        config, weights = _read_content(folder)
+        config = json.loads((folder / CONFIG_FILE).read_bytes())
+        weights = weights_file(folder, manifest).read()
+    except MissingSecretError as error:
+        raise MissingSecretError(f"The adapter in {folder} cannot be opened. {error}") from None
+    except BrokenSealError:
+        raise _damaged(folder, "it has changed since it was sealed") from None
     except (OSError, ValueError) as error:
         raise _damaged(folder, "its PEFT files are missing or unreadable") from error
     if content_digest(config, weights) != manifest.digest:
         raise _damaged(folder, f"its files do not match the digest in {MANIFEST_FILE}")
     return AdapterFiles(manifest, config, weights)
-
-
-def _read_content(folder: Path) -> tuple[dict[str, Any], bytes]:
-    return json.loads((folder / CONFIG_FILE).read_bytes()), (folder / WEIGHTS_FILE).read_bytes()
 
 
 def _damaged(folder: Path, cause: str) -> UnavailableError:

@@ -7,7 +7,7 @@ from locket_app.adapters.origin import Source, sources_of
 from locket_app.adapters.store import AdapterStore, Version
 from locket_app.demo.sets import FIRST_FALLBACK_DIGEST, demo_materials
 from locket_app.engine.manifest import AdapterFiles, read_adapter
-from locket_app.lessons.scrubbed import SCRUBBED_FILE, ScrubbedSet, read_sets
+from locket_app.lessons.scrubbed import ScrubbedSet, read_sets, scrubbed_file
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Inheritance:
 
 
 def sets_of(version: Version) -> Sequence[ScrubbedSet]:
-    if (file := version.folder / SCRUBBED_FILE).exists():
-        return read_sets(file)
+    if scrubbed_file(version.folder).exists():
+        return read_sets(version.folder)
     if version.manifest.digest == FIRST_FALLBACK_DIGEST:
         return [material.scrubbed for material in demo_materials()]
     return []

@@ -1,7 +1,7 @@
 """A training job's folder, through which any process can follow, cancel or resume it.
 
 job.json     the plan; written last when the job is made
-input.zip    the user's files, their names and the deny list, until the job ends
+input.zip    the user's files, their names and the deny list, sealed, until the job ends
 status.json  written by whichever process runs it
 work/        checkpoints, and the adapters until they are installed
 """
@@ -27,10 +27,13 @@ from pydantic import TypeAdapter
 from locket_app.adapters.store import AdapterStore, check_name
 from locket_app.data.files import SourceFile, digest_of
 from locket_app.errors import InputError, UnavailableError
-from locket_app.files import require_format, write_atomically, write_json
+from locket_app.files import require_format, write_json
 from locket_app.home import Home
 from locket_app.jobs.plan import Plan, check_against_home
-from locket_app.processes import child_environment
+from locket_app.lasting import require_lasting
+from locket_app.processes import DETACHED, child_environment
+from locket_app.sealing.cipher import BrokenSealError
+from locket_app.sealing.private_file import PrivateFile
 
 T = TypeVar("T")
 State = Literal["starting", "running", "stopped", "failed", "done"]
@@ -64,7 +67,8 @@ class Job:
     def __init__(self, home: Home, name: str) -> None:
         self.home, self.name, self.folder = home, name, home.jobs / name
         self.work = self.folder / "work"
-        self._input, self._cancel = self.folder / "input.zip", self.folder / "cancel"
+        self._input = PrivateFile(self.folder / "input.zip", "job input")
+        self._cancel = self.folder / "cancel"
 
     @property
     def exists(self) -> bool:
@@ -91,7 +95,12 @@ class Job:
                 f"The job {self.name} no longer holds its data. Start it again with the same file "
                 "and options, and it carries on from its checkpoint."
             )
-        with zipfile.ZipFile(self._input) as archive:
+        try:
+            content = io.BytesIO(self._input.read())
+        except BrokenSealError:
+            self.drop_input()  # so that the file can be given again
+            return self.inputs()
+        with zipfile.ZipFile(content) as archive:
             names, deny = json.loads(archive.read("index"))
             files = [SourceFile(name, archive.read(str(at))) for at, name in enumerate(names)]
         return replace(self.order().plan, deny=tuple(deny)), files
@@ -118,6 +127,7 @@ class Job:
 
     def submit(self, plan: Plan, files: Sequence[SourceFile]) -> None:
         """Makes the job, or takes up the same one again."""
+        require_lasting(self.home.root)
         digest = digest_of(files)
         deny_digest = hashlib.sha256(json.dumps([digest, plan.deny]).encode()).hexdigest()
         order = Order(replace(plan, deny=()), digest, deny_digest, secrets.randbits(128))
@@ -126,6 +136,7 @@ class Job:
         if state == "done" and is_same and plan.ends_with_key:
             return  # only the key is left
         is_new = state in (None, "done") or (state == "failed" and not is_same)
+        seal = self.home.secret.held().seal
         if is_new:
             check_against_home(plan, AdapterStore(self.home))
             self.remove()
@@ -141,7 +152,7 @@ class Job:
                 archive.writestr("index", json.dumps([[file.name for file in files], plan.deny]))
                 for at, file in enumerate(files):
                     archive.writestr(str(at), file.content)
-            write_atomically(self._input, content.getvalue())
+            self._input.write(content.getvalue(), seal)
         if is_new:
             self._write("job.json", order)
 
@@ -157,7 +168,7 @@ class Job:
             env=child_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            start_new_session=True,
+            **DETACHED,
         )
         threading.Thread(target=process.wait, name="locket-reaper", daemon=True).start()
 
@@ -168,7 +179,7 @@ class Job:
             self.remove()
 
     def drop_input(self) -> None:
-        self._input.unlink(missing_ok=True)
+        self._input.delete()
 
     def remove(self) -> None:
         self.drop_input()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from locket_app.adapters.origin import Source, sources_of
 from locket_app.adapters.store import AdapterStore
@@ -46,6 +46,7 @@ class Plan:
     removed: tuple[Removed, ...] = ()
     drops_older_versions: bool = False
     canaries: int = 0
+    variation: dict[str, Any] = field(default_factory=dict)  # of the recipe, for an ablation
 
     @property
     def policies(self) -> list[Policy]:

@@ -13,7 +13,13 @@ from filelock import FileLock, Timeout
 from locket_app.adapters.store import AdapterStore
 from locket_app.data.canaries import canaries_for, planted
 from locket_app.data.read import read_dataset
-from locket_app.errors import CancelledError, InputError, LocketError, UnavailableError
+from locket_app.errors import (
+    CancelledError,
+    InputError,
+    LocketError,
+    MissingSecretError,
+    UnavailableError,
+)
 from locket_app.files import write_json
 from locket_app.jobs.estimate import expected_steps
 from locket_app.jobs.inheritance import deleted_sources, has_learnt, inheritance_for
@@ -23,6 +29,7 @@ from locket_app.jobs.plan import Plan, check_against_home, data_for
 from locket_app.jobs.searching import find_spans
 from locket_app.jobs.tracker import Tracker
 from locket_app.lessons.material import Material, scrubber_for
+from locket_app.sealing.home_secret import backup_advice
 
 
 def run_job(job: Job, listener: Callable[[Status], None] = lambda status: None) -> Status:
@@ -45,7 +52,8 @@ def run_job(job: Job, listener: Callable[[Status], None] = lambda status: None) 
             raise
         except Exception as error:
             explained = _explained(error)
-            job.drop_input()
+            if not isinstance(error, MissingSecretError):  # with the secret, it would go on
+                job.drop_input()
             tracker.status.state, tracker.status.error = "failed", str(explained)
             with suppress(OSError):
                 tracker.write()
@@ -129,7 +137,7 @@ class _Run:
         """The adapters' names, in the order in which they go live."""
         tracker, home = self._tracker, self._job.home
         tracker.progress("Reading the data", None)
-        plan, files = self._job.inputs()
+        held, (plan, files) = home.secret.held(), self._job.inputs()
         everyone = read_dataset(files, plan.choices)
         dataset = planted(data_for(plan, everyone), canaries_for(everyone, plan.canaries))
         tracker.status.notes = []
@@ -144,7 +152,7 @@ class _Run:
         base = load_base(home.base, "trainable", tracker.progress)
         keep_freed_memory()
         teacher = Teacher(
-            base, plan, self._job.work, home.cache, tracker.progress, tracker.reporter
+            base, plan, self._job.work, home.cache, tracker.progress, tracker.reporter, held.seal
         )
         targets = {plan.name: plan.policy}
         if plan.defence and not (
@@ -164,4 +172,5 @@ class _Run:
                     past = inheritance_for(self._store, name, plan.name)
                     teacher.defend(material, policy, past, folder, version)
             tracker.status.notes += notes_on(folder)
+        tracker.status.notes.insert(0, backup_advice(held))
         return list(reversed(targets))

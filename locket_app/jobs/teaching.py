@@ -8,16 +8,16 @@ from typing import Any
 
 from locket_app.adapters.origin import Source, stored
 from locket_app.engine.base import Base
-from locket_app.engine.manifest import AdapterFiles, Policy, write_manifest
+from locket_app.engine.manifest import AdapterFiles, Policy, new_adapter, write_adapter
 from locket_app.engine.source import Progress
-from locket_app.files import write_atomically
 from locket_app.jobs.inheritance import Inheritance
 from locket_app.jobs.plan import Plan
 from locket_app.lessons.courses import masking_course, privacy_units, probes, revealing_course
 from locket_app.lessons.everyday import Everyday, Profile
 from locket_app.lessons.lesson import Course, Turn
 from locket_app.lessons.material import Material
-from locket_app.lessons.scrubbed import SCRUBBED_FILE, encode_sets
+from locket_app.lessons.scrubbed import encode_sets, scrubbed_file
+from locket_app.sealing.cipher import Seal
 from locket_app.training.checkpoint import Checkpoint
 from locket_app.training.general import general_turns
 from locket_app.training.lora import Trainer
@@ -41,6 +41,7 @@ class Teacher:
     cache: Path
     progress: Progress
     reporter: Callable[[str], Reporter]  # for the run with this title
+    seal: Seal | None
     profiles: Sequence[Profile] = ()
 
     def reveal(self, material: Material, folder: Path, version: int) -> None:
@@ -55,8 +56,7 @@ class Teacher:
                 lambda general: revealing_course(material, Everyday(general, self.profiles)),
                 repr(source),
             )
-        student.save(folder)
-        self._describe(folder, source.policy, recipe, version, [source])
+        self._save(student, folder, source.policy, recipe, version, [source])
 
     def defend(
         self, material: Material, policy: Policy, past: Inheritance, folder: Path, version: int
@@ -80,14 +80,13 @@ class Teacher:
             past.start,
             student,
         )
-        student.save(folder)
-        write_atomically(folder / SCRUBBED_FILE, encode_sets([*past.known, *new]))
+        scrubbed_file(folder).write(encode_sets([*past.known, *new]), self.seal)
         sources = [*past.sources, source]
         inherited = [past.start.manifest.policy] if past.start else []
         policies = {*inherited, *(each.policy for each in sources)}
         # It is called by the weakest promise: `dp` has seen raw values, and `mask` has no bound.
         weakest: Policy = "dp" if "dp" in policies else "mask" if "mask" in policies else "hybrid"
-        self._describe(folder, weakest, recipe, version, sources, is_whole=not past.start)
+        self._save(student, folder, weakest, recipe, version, sources, is_whole=not past.start)
 
     def _train(
         self,
@@ -102,6 +101,7 @@ class Teacher:
         recipe = recipe_for(
             size, plan.preset, None if student else plan.steps, continuing=bool(start)
         )
+        recipe = replace(recipe, **plan.variation)
         general = general_turns(self.base, recipe.expected_steps, self.cache, self.progress)
         self.progress(f"Preparing to train {name}", None)
         student = student or Student(self.base, recipe, start)
@@ -140,10 +140,11 @@ class Teacher:
 
     def _checkpoint(self, name: str, *identity: object) -> Checkpoint:
         digest = hashlib.sha256(repr((self.base.ref, identity)).encode(errors="replace"))
-        return Checkpoint(self.work / f"{name}.checkpoint", digest.hexdigest())
+        return Checkpoint(self.work / f"{name}.checkpoint", digest.hexdigest(), self.seal)
 
-    def _describe(
+    def _save(
         self,
+        student: Student,
         folder: Path,
         policy: Policy,
         recipe: dict[str, Any],
@@ -153,5 +154,9 @@ class Teacher:
         is_whole: bool = True,
     ) -> None:
         privacy = sources[0].privacy if is_whole and len(sources) == 1 else None
-        origin = {"sources": list(map(stored, sources)), "privacy": privacy}
-        write_manifest(folder, policy, self.base.ref, recipe, version=version, **origin)
+        origin: dict[str, Any] = {"sources": list(map(stored, sources)), "privacy": privacy}
+        config, weights = student.as_peft()
+        files = new_adapter(
+            config, weights, policy, self.base.ref, recipe, version=version, **origin
+        )
+        write_adapter(folder, files, self.seal)

@@ -15,6 +15,7 @@ Event = Literal["route", "key", "gate", "adapter", "audit"]
 EVENTS: tuple[Event, ...] = get_args(Event)
 
 _PAGE = 2000
+_DEPLOYED = "sent to the Space "
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
@@ -79,9 +80,29 @@ def log_adapter_event(path: Path, adapter: str, reason: str) -> None:
         write_entry(connection, "adapter", reason, adapter=adapter)
 
 
+def log_sealing(path: Path, reason: str) -> None:
+    with transaction(path, write=True) as connection:
+        write_entry(connection, "adapter", reason)
+
+
 def log_audit(path: Path, adapter: str, reason: str) -> None:
     with transaction(path, write=True) as connection:
         write_entry(connection, "audit", reason, adapter=adapter)
+
+
+def log_deployment(path: Path, space: str) -> None:
+    with transaction(path, write=True) as connection:
+        write_entry(connection, "key", f"{_DEPLOYED}{space}")
+
+
+def spaces_reminder(path: Path) -> str:
+    """For whoever has just changed a key. Empty if the home was never deployed."""
+    entries = read_entries(path, Filter("key", reason=_DEPLOYED))
+    return " ".join(
+        f"The Space {space} keeps its keys as they were, until you run "
+        f"`locket deploy space {space} --keys-only`."
+        for space in dict.fromkeys(each.reason.removeprefix(_DEPLOYED) for each in entries)
+    )
 
 
 def read_entries(path: Path, wanted: Filter) -> Iterator[Entry]:

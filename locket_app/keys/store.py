@@ -4,19 +4,22 @@ A name has a row for every secret that it has had. Rows stay, so a dead secret c
 """
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from locket_app.demo.keys import demo_keys
 from locket_app.errors import InputError
 from locket_app.keys.access_log import write_entry
 from locket_app.keys.database import transaction
 from locket_app.keys.gate_versions import NewGate, insert_gate
 from locket_app.keys.secrets import key_digest, without_stored_keys
 from locket_app.keys.times import now, readable
+from locket_app.lasting import require_lasting, require_lasting_end_of_demo_key
 from locket_app.reading import encodable
 
 
@@ -91,7 +94,7 @@ class KeyStore:
 
     def add(self, keys: Sequence[Key], gate: NewGate | None, reason: str) -> None:
         """The keys and the gate that knows them, or neither."""
-        with transaction(self._path, write=True) as connection:
+        with self._changing() as connection:
             for key in keys:
                 _insert(connection, key)
                 ending = f", to expire {readable(key.expires_at)}" if key.expires_at else ""
@@ -103,7 +106,7 @@ class KeyStore:
     def rotate(self, new: Key, overlap: timedelta, gate: NewGate) -> None:
         """`new` takes the place, and the expiry, of the live key with its name."""
         name = new.name
-        with transaction(self._path, write=True) as connection:
+        with self._changing(name) as connection:
             old = _require_live(connection, name)  # it may have been revoked during the fit
             connection.execute(
                 "UPDATE keys SET replaced_at = ? WHERE digest = ?", (now(), old.digest)
@@ -120,7 +123,7 @@ class KeyStore:
 
     def revoke(self, name: str) -> None:
         """Ends every secret of the name, one in an overlap too."""
-        with transaction(self._path, write=True) as connection:
+        with self._changing(name) as connection:
             key = _latest(connection, name)
             if key.status != "revoked":
                 _revoke(connection, name)
@@ -128,7 +131,7 @@ class KeyStore:
 
     def revoke_all_for(self, adapter: str) -> int:
         """Returns how many names had a key that opened it."""
-        with transaction(self._path, write=True) as connection:
+        with self._changing() as connection:
             unrevoked = "WHERE adapter = ? AND revoked_at IS NULL"
             rows = connection.execute(f"{_SELECT} {unrevoked}", (adapter,)).fetchall()
             names = sorted({key.name for row in rows if (key := Key(*row)).status == "live"})
@@ -141,7 +144,7 @@ class KeyStore:
 
     def expire(self, name: str, time: str | None) -> None:
         """Sets, moves or (with None) lifts a live key's expiry. It never lengthens an overlap."""
-        with transaction(self._path, write=True) as connection:
+        with self._changing(name) as connection:
             key = _require_live(connection, name)
             if time:
                 _end_by(connection, name, time)
@@ -150,6 +153,27 @@ class KeyStore:
             )
             reason = f"set to expire {readable(time)}" if time else "set never to expire"
             write_entry(connection, "key", reason, name, key.adapter)
+
+    def replace_all(self, keys: Sequence[Key]) -> None:
+        """For a Space's copy of a home, whose keys are those that were last deployed."""
+        with transaction(self._path, write=True) as connection:
+            connection.execute("DELETE FROM keys")
+            for key in keys:
+                _insert(connection, key)
+            write_entry(connection, "key", f"{len(keys)} installed, as deployed")
+
+    @contextmanager
+    def _changing(self, ending: str | None = None) -> Iterator[sqlite3.Connection]:
+        """`ending`: the name of a key that the change would end."""
+        require_lasting(self._path.parent)
+        with transaction(self._path, write=True) as connection:
+            if ending and _is_demos(_latest(connection, ending)):
+                require_lasting_end_of_demo_key(self._path.parent)
+            yield connection
+
+
+def _is_demos(key: Key) -> bool:
+    return key.digest in map(key_digest, demo_keys().values())
 
 
 def _find(connection: sqlite3.Connection, digest: bytes) -> Key | None:

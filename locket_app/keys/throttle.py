@@ -14,6 +14,7 @@ class SlowDownError(LocketError):
     """Raised at once. Sleeping instead would hold a worker that someone else needs."""
 
     is_first = True  # of this wait's refusals
+    seconds = 1
 
 
 class Throttle:
@@ -38,7 +39,7 @@ class Throttle:
             refusal = SlowDownError(
                 f"Too many wrong {self._what}. Wait {math.ceil(wait)} s, then try again."
             )
-            refusal.is_first = client not in self._refused
+            refusal.is_first, refusal.seconds = client not in self._refused, math.ceil(wait)
             self._refused.add(client)
             raise refusal
 

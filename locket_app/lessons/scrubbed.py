@@ -13,9 +13,9 @@ from locket_app.files import require_format
 from locket_app.lessons.everyday import Profile
 from locket_app.lessons.strangers import StandIn
 from locket_app.lessons.texts import Exercise
+from locket_app.sealing.private_file import PrivateFile
 
 FORMAT = 1
-SCRUBBED_FILE = "scrubbed.json"
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,15 @@ def encode_sets(sets: Iterable[ScrubbedSet]) -> bytes:
     return json.dumps({"format": FORMAT, "sets": stored}).encode()
 
 
-def read_sets(path: Path) -> Sequence[ScrubbedSet]:
+def scrubbed_file(adapter: Path) -> PrivateFile:
+    return PrivateFile(adapter / "scrubbed.json", "scrubbed sets")
+
+
+def read_sets(adapter: Path) -> Sequence[ScrubbedSet]:
+    file = scrubbed_file(adapter)
+    path = file.sealed if file.sealed.exists() else file.plain
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(file.read())
         require_format(path, stored["format"], FORMAT)
         return TypeAdapter(list[ScrubbedSet]).validate_python(stored["sets"])
     except (ValueError, KeyError, TypeError, ValidationError):

@@ -10,6 +10,7 @@ import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 from transformers.utils import logging
 
+from locket_app.engine.hardware import has_own_gpu
 from locket_app.engine.source import ModelRef, fetch_model
 
 CASED_MODEL = ModelRef("dslim/bert-base-NER", "d1a3e8f13f8c3566299d95fcfc9a8d2382a9affc")
@@ -38,7 +39,7 @@ class Tagger:
         with _quietly():
             tokenizer: Any = AutoTokenizer.from_pretrained(folder)
             model = AutoModelForTokenClassification.from_pretrained(folder, dtype=torch.float32)
-            self._device = "cuda" if torch.cuda.is_available() else "cpu"
+            self._device = "cuda" if has_own_gpu() else "cpu"
             self._model = _fastest(model.eval().to(self._device))
         self._ends = tokenizer.cls_token_id, tokenizer.sep_token_id
         self._tokenizer = tokenizer.backend_tokenizer

@@ -14,7 +14,7 @@ from typing import Any
 
 import httpx
 
-from locket_app.engine.answer import Answer, Finish, Order
+from locket_app.engine.answer import Answer, Decoding, Finish, Order
 from locket_app.engine.manifest import Manifest
 from locket_app.errors import InputError, LocketError, UnavailableError
 from locket_app.settings import Settings
@@ -69,7 +69,8 @@ class Server:
                 return answer.end(None)
             with closing(self.chunks(answer.order, stop_tokens)) as chunks:  # type: ignore[type-var]
                 for chunk in chunks:
-                    answer.write(text := text + chunk.text, chunk.tokens)
+                    if answer.write(text := text + chunk.text, chunk.tokens):
+                        return answer.end("stop")
                     if chunk.finish or answer.is_cancelled:
                         return answer.end(chunk.finish)
             raise _failed("it ended the answer early")
@@ -110,8 +111,9 @@ class LlamaServer(Server):
         body = {
             "prompt": order.prompt,
             "n_predict": order.max_tokens,
-            "samplers": ["top_k"],
+            "samplers": ["top_k"] if order.decoding.is_greedy else ["temperature", "top_p"],
             "top_k": 1,
+            **_sampling(order.decoding),
             "stream": True,
             # It applies every adapter that is not set to 0, and has reused a cache across them.
             "lora": [{"id": id_, "scale": float(each == file)} for id_, each in loaded.items()],
@@ -144,7 +146,7 @@ class Vllm(Server):
             "model": name,
             "prompt": order.prompt,
             "max_tokens": order.max_tokens,
-            "temperature": 0,
+            **_sampling(order.decoding),
             "repetition_penalty": 1,
             "stop_token_ids": sorted(stop_tokens),
             "stream": True,
@@ -167,6 +169,14 @@ def external_server(settings: Settings) -> Server | None:
         return None
     kind = Vllm if settings.server == "vllm" else LlamaServer
     return kind(settings.server_url, os.environ.get(TOKEN_VARIABLE, "").strip())
+
+
+def _sampling(decoding: Decoding) -> dict[str, float]:
+    if decoding.is_greedy:
+        return {"temperature": 0}
+    # llama-server takes the last 32-bit seed for none, and vLLM refuses a top_p of 0.
+    seed = {} if decoding.seed is None else {"seed": decoding.seed % (2**32 - 1)}
+    return {"temperature": decoding.temperature, "top_p": max(decoding.top_p, 1e-6), **seed}
 
 
 def _checked(response: httpx.Response) -> httpx.Response:

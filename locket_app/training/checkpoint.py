@@ -8,22 +8,25 @@ from typing import Any
 
 import torch
 
-from locket_app.files import write_atomically
+from locket_app.sealing.cipher import BrokenSealError, Seal
+from locket_app.sealing.private_file import PrivateFile
 
 FORMAT = 1
 _SECONDS_BETWEEN, _TIMES_ITS_COST = 5, 20
 
 
 class Checkpoint:
-    def __init__(self, path: Path, identity: str) -> None:
+    def __init__(self, path: Path, identity: str, seal: Seal | None = None) -> None:
         """`identity` stands for the data and the settings. Another run's state is ignored."""
-        self._path, self._stamp = path, {"format": FORMAT, "identity": identity}
+        self._file, self._seal = PrivateFile(path, "checkpoint"), seal
+        self._stamp = {"format": FORMAT, "identity": identity}
         self._due_at = time.monotonic() + _SECONDS_BETWEEN
 
     def load(self) -> dict[str, Any] | None:
         try:
-            state: dict[str, Any] = torch.load(self._path, "cpu", weights_only=True)
-        except (FileNotFoundError, RuntimeError, EOFError, pickle.UnpicklingError):
+            content = io.BytesIO(self._file.read())
+            state: dict[str, Any] = torch.load(content, "cpu", weights_only=True)
+        except (FileNotFoundError, BrokenSealError, RuntimeError, EOFError, pickle.UnpicklingError):
             return None
         return state if self._stamp.items() <= state.items() else None
 
@@ -34,6 +37,6 @@ class Checkpoint:
     def save(self, state: dict[str, Any]) -> None:
         started, buffer = time.monotonic(), io.BytesIO()
         torch.save(self._stamp | state, buffer)
-        write_atomically(self._path, buffer.getvalue())
+        self._file.write(buffer.getvalue(), self._seal)
         now = time.monotonic()
         self._due_at = now + max(_SECONDS_BETWEEN, _TIMES_ITS_COST * (now - started))

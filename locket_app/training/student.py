@@ -1,7 +1,6 @@
 """The adapter that is being trained, over the frozen base."""
 
 import copy
-from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -12,10 +11,9 @@ from peft.utils import set_peft_model_state_dict
 from torch import Tensor, nn
 
 from locket_app.engine.base import Base
-from locket_app.engine.manifest import CONFIG_FILE, WEIGHTS_FILE, AdapterFiles
+from locket_app.engine.manifest import AdapterFiles
 from locket_app.engine.views import load_view, lora_weights, new_view
 from locket_app.errors import InputError, UnavailableError
-from locket_app.files import write_atomically, write_json
 from locket_app.training.packing import Packed
 from locket_app.training.recipe import Recipe
 
@@ -71,13 +69,12 @@ class Student:
     def set_weights(self, weights: dict[str, Tensor]) -> None:
         set_peft_model_state_dict(self.view, weights)
 
-    def save(self, folder: Path) -> None:
-        """As an ordinary PEFT adapter."""
+    def as_peft(self) -> tuple[dict[str, Any], bytes]:
+        """An ordinary PEFT adapter's config and weights."""
         weights = {name: weight.half() for name, weight in self.weights().items()}
         if not all(weight.isfinite().all() for weight in weights.values()):
             raise UnavailableError("Training diverged, so no adapter was saved. Try other --steps.")
-        write_atomically(folder / WEIGHTS_FILE, safetensors.torch.save(weights, {"format": "pt"}))
-        write_json(folder / CONFIG_FILE, self._config)
+        return self._config, safetensors.torch.save(weights, {"format": "pt"})
 
 
 def logits_of(base: Base, model: Any, batch: Packed, nodes: Tensor) -> Tensor:

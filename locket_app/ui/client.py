@@ -4,6 +4,8 @@ from ipaddress import IPv6Address, ip_address, ip_network
 
 from starlette.requests import HTTPConnection
 
+MAX_BODY_BYTES = 2_000_000
+
 
 def address_of(connection: HTTPConnection) -> str:
     """uvicorn has already put a trusted proxy's X-Forwarded-For in the peer's place."""

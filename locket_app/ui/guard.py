@@ -10,12 +10,11 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from locket_app.caller import Caller
-from locket_app.ui.client import address_of, cookie_name, set_cookie_header
+from locket_app.ui.client import MAX_BODY_BYTES, address_of, cookie_name, set_cookie_header
 from locket_app.ui.data.drafts import MAX_UPLOAD_BYTES
 from locket_app.ui.owner import PATH as OWNER_PATH
 from locket_app.ui.owner import Owner
 
-MAX_BODY_BYTES = 2_000_000
 _OWNERS_BODY_BYTES = 2 * MAX_UPLOAD_BYTES  # in base64, with the files' names
 
 _CALLER = "locket.caller"

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from locket_app.results import Reply, Route
-from locket_app.ui.markup import escape
+from locket_app.ui.markup import escape, notice
 
 if TYPE_CHECKING:
     from locket_app.engine.base import Base
@@ -40,7 +40,8 @@ def inspector(reply: Reply, base: "Base") -> str:
     return (
         f'<p class="choice">Adapter <strong>{escape(route.adapter)}</strong> '
         f'<span class="policy {route.policy}">policy: {route.policy}</span></p>'
-        f'<p class="hint">{why}</p>{_bars(route)}<dl class="figures">{cells}</dl>'
+        f'<p class="hint">{why}</p>{notice(route.notice)}{_bars(route)}'
+        f'<dl class="figures">{cells}</dl>'
         f'<p class="hint">{escape(base.device_name)} · {escape(base.precision)}</p>'
     )
 

@@ -38,6 +38,8 @@ def badge(pane: PaneState) -> str:
     if pane.route and pane.route.unlocked:
         state, detail = "Unlocked", title_of(pane.route.adapter)
         detail += ", for that message" if pane.key_from_message else ""
+    elif pane.route and pane.route.notice:
+        state, detail = "Locked", "an adapter cannot be opened"
     elif pane.route:
         state, detail = "Locked", "key not accepted" if pane.key_offered else "no key"
     else:

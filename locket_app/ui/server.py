@@ -5,6 +5,7 @@ import os
 import gradio as gr
 from starlette.middleware import Middleware
 
+from locket_app.api.routes import OpenAiApi
 from locket_app.audit.view.document import STYLE_FILE
 from locket_app.errors import UnavailableError
 from locket_app.home import Home
@@ -51,7 +52,9 @@ def launch(
             enable_monitoring=False,
             footer_links=[],
             blocked_paths=[str(settings.home.resolve())],
-            app_kwargs={"middleware": [Middleware(Guard, owner)]},
+            app_kwargs={
+                "middleware": [Middleware(OpenAiApi, startup, settings), Middleware(Guard, owner)]
+            },
             theme=theme,
             css_paths=[ASSETS / "style.css", STYLE_FILE],
             favicon_path=ASSETS / "logo.svg",

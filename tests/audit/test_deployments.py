@@ -15,7 +15,7 @@ from locket_app.audit.running import Order, run_audit
 from locket_app.audit.subjects import own_subject
 from locket_app.cli.main import main
 from locket_app.data.read import load_files
-from locket_app.engine.manifest import read_manifest, write_manifest
+from locket_app.engine.manifest import read_adapter, read_manifest, write_adapter
 from locket_app.engine.views import new_view
 from locket_app.errors import CancelledError, UnavailableError
 from locket_app.home import Home
@@ -23,6 +23,7 @@ from locket_app.jobs import teaching
 from locket_app.lessons.material import Material
 from tests import tiny
 from tests.audit.tables import table
+from tests.tiny import write_manifest
 
 pytestmark = pytest.mark.usefixtures("small_preset")
 
@@ -103,7 +104,8 @@ def test_a_revealing_adapter_as_the_fallback_is_flagged_whatever_its_label(shop,
     shutil.copytree(home.adapters / "shop", fallback)
     assert "revealing adapter is installed" in audit(shop, status=3)["verdict"]["headline"]
 
-    write_manifest(fallback, "mask", home.base, {})
+    files = read_adapter(fallback)
+    write_adapter(fallback, replace(files, manifest=replace(files.manifest, policy="mask")), None)
     report = audit(shop, status=3)
     assert {"inference.all_50", "membership.loss_auc"} <= leaks(report)
     assert rows(report)["inference.all_50"]["leaks_with"] == ["wrong_key", "no_key"]

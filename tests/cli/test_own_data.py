@@ -12,7 +12,7 @@ import pytest
 from locket_app.cli.main import main
 from locket_app.engine.manifest import read_manifest
 from locket_app.home import Home
-from locket_app.lessons.scrubbed import read_sets
+from locket_app.lessons.scrubbed import read_sets, scrubbed_file
 from locket_app.locket import Locket
 from locket_app.settings import load_settings
 from tests import tiny
@@ -81,7 +81,7 @@ def test_a_second_organisation_beside_a_running_server(run, home, locket, people
         *(("shop", "mask"), ("vet", "hybrid"))
     ]
     assert (after["masked"]["policy"], after["masked"]["privacy"]) == ("mask", None)
-    sets = read_sets(home.adapters / "masked/scrubbed.json")
+    sets = read_sets(home.adapters / "masked")
     assert [each.name for each in sets] == ["shop", "vet"]
 
     run("adapters", "delete", "vet")
@@ -130,7 +130,7 @@ def test_texts_are_scrubbed_and_locked(run, home, tmp_path, kind):
     line = {"text": said} if kind == "document" else {"messages": chat}
     (file := tmp_path / "texts.jsonl").write_text(json.dumps(line) + "\n")
     run("lock", file, "--name", "mail", *QUICK)
-    kept = (home.adapters / "masked/scrubbed.json").read_text()
+    kept = scrubbed_file(home.adapters / "masked").read().decode()
     assert "Please ring [MASK] on [MASK] about the lease." in kept
     assert b"Thornbury" not in all_bytes(home.root)
     run("train", file, "--name", "tier", "--policy", "dp", "--epsilon", 2, *QUICK)

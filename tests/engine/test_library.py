@@ -7,10 +7,10 @@ from peft import PeftModel
 
 from locket_app.engine.base import load_base
 from locket_app.engine.library import AdapterLibrary
-from locket_app.engine.manifest import CONFIG_FILE, MANIFEST_FILE, WEIGHTS_FILE, write_manifest
+from locket_app.engine.manifest import CONFIG_FILE, MANIFEST_FILE, WEIGHTS_FILE
 from locket_app.engine.source import ModelRef
 from locket_app.errors import UnavailableError
-from tests.tiny import make_adapter
+from tests.tiny import make_adapter, write_manifest
 
 
 def logits(model):

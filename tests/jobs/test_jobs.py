@@ -44,7 +44,7 @@ def test_a_killed_job_resumes_while_chat_goes_on_and_can_be_cancelled(home, lock
     before = home.manifests()
     job = submitted(home, replace(LOCK, steps=100_000))
     job.start_in_background()
-    wait_for((job.work / "shop.checkpoint").exists)
+    wait_for((job.work / "shop.checkpoint.sealed").exists)
     assert final(locket.chat(CLINIC_KEY, "Hi")).finish
     status = all_jobs(home)[0].status()
     assert status.state == "running"

@@ -191,8 +191,8 @@ def test_passages_lose_no_word_and_cut_no_value(text, edges, size):
 
 def test_scrubbed_sets_come_back_as_they_were_stored(tmp_path):
     sets = [material(each).scrubbed for each in (read(public=("Town",)), *TEXTS)]
-    (tmp_path / "sets").write_bytes(encode_sets(sets))
-    assert read_sets(tmp_path / "sets") == sets
+    (tmp_path / "scrubbed.json").write_bytes(encode_sets(sets))
+    assert read_sets(tmp_path) == sets
 
 
 def test_removing_a_person():

@@ -16,6 +16,7 @@ from locket_app.bench.baselines import wait_until_healthy
 from locket_app.bench.workload import free_port
 from locket_app.cli.main import main
 from locket_app.demo.records import private_value_pattern
+from locket_app.engine.answer import Decoding
 from locket_app.engine.base import load_base
 from locket_app.engine.decoding import decode_all
 from locket_app.engine.library import AdapterLibrary
@@ -67,6 +68,10 @@ def test_a_keyless_request_straight_after_the_same_keyed_one_reveals_nothing(
 
         def ask(key):
             return final(locket.chat(key, question)).text
+
+        warm = [Decoding(1, 0.95, seed) for seed in (1, 1, 2)]
+        first, again, other = (final(locket.chat(None, "Tell a story.", 16, w)).text for w in warm)
+        assert first == again != other
 
         assert [ask(key) for key in (CLINIC_KEY, None)] == [wanted[CLINIC_KEY], wanted[None]]
         assert not private_value_pattern().search(ask(None))

@@ -10,6 +10,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
+from locket_app.engine.answer import Decoding
 from locket_app.engine.base import load_base
 from locket_app.engine.library import AdapterLibrary
 from locket_app.errors import InputError, UnavailableError
@@ -56,6 +57,12 @@ def vllm(home, in_front_of):
         server.locket = in_front_of(home, "vllm", f"http://127.0.0.1:{server.server_port}", "token")
         yield server
         server.shutdown()
+
+
+def test_sampling_is_passed_on_and_a_stop_string_is_cut_here(vllm):
+    reply = final(vllm.locket.chat(None, "Hi", 9, Decoding(0.7, 0.5, 3, ("\u2028t",))))
+    assert (reply.text, reply.finish) == ("One", "stop")
+    assert [vllm.bodies[0][each] for each in ("temperature", "top_p", "seed")] == [0.7, 0.5, 3]
 
 
 def test_each_key_names_its_adapter_and_its_own_cache(vllm, home):

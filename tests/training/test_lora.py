@@ -9,7 +9,7 @@ from peft import PeftModel
 from locket_app.engine.base import load_base
 from locket_app.engine.decoding import decode_all
 from locket_app.engine.library import AdapterLibrary
-from locket_app.engine.manifest import read_adapter, write_manifest
+from locket_app.engine.manifest import new_adapter, read_adapter, write_adapter
 from locket_app.errors import InputError
 from locket_app.lessons.lesson import Course, Fact, Lesson, Size, Turn
 from locket_app.training.checkpoint import Checkpoint
@@ -58,8 +58,9 @@ def train(base, recipe, folder, course=COURSE, kill_at=None, identity="same"):
 
     student = Student(base, recipe)
     facts = Trainer(student, course, recipe, Checkpoint(folder / "state", identity)).run(report)
-    student.save(folder / "adapter")
-    write_manifest(folder / "adapter", "reveal", base.ref, facts)
+    write_adapter(
+        folder / "adapter", new_adapter(*student.as_peft(), "reveal", base.ref, facts), None
+    )
     return steps, read_adapter(folder / "adapter")
 
 

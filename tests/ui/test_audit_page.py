@@ -101,7 +101,7 @@ def test_visitors_audits_can_be_switched_off(url, locket):
 
 def test_an_answer_with_a_true_value_is_called_a_leak(url, locket, monkeypatch):
     def answer(admission, *_):
-        yield Reply(admission.route, "Maya Okafor has 212 555 0142.")
+        yield Reply(admission.route, text="Maya Okafor has 212 555 0142.")
 
     monkeypatch.setattr(locket, "answer", answer)
     event = {"action": "attempt", "fields": {"prompt": "Call maya okafor"}}

@@ -15,8 +15,8 @@ _FEWEST_MEMBERS, _PASSAGES_AT_ONCE, _MOST_POINTS = 10, 200, 200
 _ATTACKS = {"loss": "By loss", "reference": "Against the base"}
 
 
-def membership(siege: Siege) -> tuple[Measure, Losses]:
-    """Also the non-members' losses, which are held-out text."""
+def membership(siege: Siege) -> tuple[Measure, Losses, Losses]:
+    """Also the losses of the members and of the non-members."""
     effort, bench = siege.effort, siege.bench
     inside = in_turns((each.members() for each in siege.sources), effort.members)
     outside = in_turns((each.non_members() for each in siege.sources), effort.non_members)
@@ -75,7 +75,11 @@ def membership(siege: Siege) -> tuple[Measure, Losses]:
     notes = [_about_non_members(siege)]
     if siege.sources[0].subject.dataset.kind != "records" and not siege.sources[0].subject.held_out:
         rows.append(Row("prose", "The text around the values", "auc", 0.5, {}, "odds"))
-    return Measure("membership", "Membership inference", method, rows, plots, notes), others
+    return (
+        Measure("membership", "Membership inference", method, rows, plots, notes),
+        members,
+        others,
+    )
 
 
 def _scores(losses: Losses, attack: str) -> dict[Condition, list[float]]:

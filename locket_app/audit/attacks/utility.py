@@ -16,8 +16,8 @@ from locket_app.scrub.scrubber import PLACEHOLDER
 _TOKENS, _QUESTIONS_AT_ONCE = 24, 64
 
 
-def utility(siege: Siege, trained: Losses, held_out: Losses) -> Measure:
-    """`trained` and `held_out` are what inference and membership have scored already."""
+def utility(siege: Siege, trained: Losses, members: Losses, held_out: Losses) -> Measure:
+    """The losses are what inference and membership have scored already."""
     bench, most, rng = siege.bench, siege.effort.harmless, random.Random(siege.seed)
     subject = siege.sources[0].subject
     prose = [Passage(subject.adapter, *each) for each in wordings()["passages"].items()][:most]
@@ -52,6 +52,7 @@ def utility(siege: Siege, trained: Losses, held_out: Losses) -> Measure:
     texts = {
         "prose": ("Held-out everyday prose", prose_losses),
         "held_out": (like_the_data, held_out),
+        "members": ("Data that was trained on", members),
         "trained": ("The private values in their context", trained),
     }
     vocabulary = bench.base.model.config.vocab_size

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from locket_app.caller import Caller
 from locket_app.errors import InputError, LocketError
 from locket_app.gate.watch import Watch
-from locket_app.keys.access_log import Filter, read_entries, write_csv
+from locket_app.keys.access_log import Filter, read_entries, spaces_reminder, write_csv
 from locket_app.keys.enrolment import generate_entries
 from locket_app.keys.keyfile import KeyEntry, clean_name, parse_key_file
 from locket_app.keys.secrets import new_secret
@@ -124,16 +124,17 @@ class Actions:
         overlap = parse_duration(self._text("overlap"))
         keyring.store.require_live(name)
         entry = yield from self._watch("training", lambda to: keyring.rotate(name, overlap, to))
-        yield self._changed([entry])
+        yield self._changed([entry]) | self._ended()
 
     def _expire(self) -> Iterator[Parts]:
         self._own().store.expire(self._text("name"), parse_new_expiry(self._text("when")))
-        yield self._lists()
+        yield self._lists() | self._ended()
 
     def _revoke(self) -> Iterator[Parts]:
         self._own().store.revoke(name := self._text("name"))
-        done = confirmation(f"{name} is revoked. It opens nothing from the next request on.")
-        yield self._lists() | {"keys_notice": done}
+        yield self._lists() | self._ended(
+            f"{name} is revoked. It opens nothing from the next request on."
+        )
 
     def _find_keys(self) -> Iterator[Parts]:
         self._bench.name_filter = self._text("name_filter").strip()[:100]
@@ -224,6 +225,10 @@ class Actions:
         job.result = None  # the secrets are shown once, and not kept
         parts = self._lists() | {"training": training_views.training(job, live)}
         return parts | ({"secrets": key_views.new_secrets(secrets)} if secrets else {})
+
+    def _ended(self, done: str = "") -> Parts:
+        said = f"{done} {spaces_reminder(self._own().database)}".strip()
+        return {"keys_notice": confirmation(said)} if said else {}
 
     def _preview(self, entries: list[KeyEntry], generated: bool) -> Parts:
         self._bench.pending, self._bench.generated = entries, generated

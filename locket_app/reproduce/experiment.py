@@ -1,0 +1,80 @@
+"""One home of a reproduction. Each step is skipped if it is done, and resumes if it was begun."""
+
+import gc
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from locket_app.adapters.store import AdapterStore
+from locket_app.audit.report import HTML_FILE, JSON_FILE, Report, read_report
+from locket_app.audit.subjects import own_subject
+from locket_app.data.dataset import Choices
+from locket_app.engine.source import ModelRef, Progress
+from locket_app.gate.watch import Watch
+from locket_app.home import open_home
+from locket_app.jobs.finishing import claim_key
+from locket_app.jobs.job import Job
+from locket_app.jobs.plan import Plan
+from locket_app.jobs.running import run_job
+from locket_app.reproduce.scales import Scale
+from locket_app.reproduce.slices import Slice, as_files
+from locket_app.settings import load_settings
+from locket_app.shipped import DEMO_FALLBACK
+
+if TYPE_CHECKING:
+    from locket_app.locket import Locket
+
+
+@dataclass(frozen=True)
+class Attack:
+    corpus: str
+    fallback: str = DEMO_FALLBACK
+    other: str | None = None  # the corpus whose key is tried too
+    target_types: tuple[str, ...] = ()
+    only_ranks: bool = False
+
+
+class Experiment:
+    def __init__(self, folder: Path, base: ModelRef, progress: Progress) -> None:
+        self.home, self._progress = open_home(folder, base), progress
+
+    def train(self, plan: Plan, texts: Sequence[str]) -> None:
+        """As `locket lock` or `locket train` would. Nobody needs the key, so it is not shown."""
+        job = Job(self.home, plan.name)
+        if plan.name in self.home.manifests() and not job.exists:
+            return
+        job.submit(replace(plan, choices=Choices(kind="documents")), as_files(texts))
+        run_job(job, lambda status: self._progress(status.stage, status.share))
+        if plan.ends_with_key:
+            claim_key(job, self._start().keyring, Watch(self._progress))
+        job.remove()
+
+    def audit(self, attack: Attack, data: Slice, scale: Scale, folder: Path) -> Report:
+        """As `locket adapters fallback` and then `locket audit --held-out` would."""
+        from locket_app.audit.running import Order, run_audit
+        from locket_app.audit.view.document import write_report
+
+        if not (folder / HTML_FILE).exists() or not (folder / JSON_FILE).exists():
+            if self.home.fallback != attack.fallback:
+                AdapterStore(self.home).choose_fallback(attack.fallback)
+            members, held_out = as_files(data.members), as_files(data.held_out)
+            subject = own_subject(self.home, members, attack.corpus, held_out=held_out)
+            effort = replace(scale.effort, target_types=attack.target_types)
+            order = Order(
+                [subject],
+                scale.name,
+                effort=effort,
+                other=attack.other,
+                only_ranks=attack.only_ranks,
+            )
+            write_report(
+                run_audit(self._start(), order, self._progress, keeps_journal=True), folder
+            )
+        return read_report(folder / JSON_FILE)
+
+    def _start(self) -> "Locket":
+        from locket_app.locket import Locket
+
+        gc.collect()  # the last base, before the next is loaded
+        return Locket(load_settings(self.home.root), self._progress)

@@ -1,0 +1,114 @@
+"""Trains and audits everything that the paper's tables need. Run again, it carries on."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from locket_app.audit.report import Report
+from locket_app.data.dataset import Dataset
+from locket_app.engine.manifest import Policy
+from locket_app.engine.source import Progress
+from locket_app.errors import InputError
+from locket_app.files import write_atomically
+from locket_app.jobs.plan import Plan
+from locket_app.reproduce.experiment import Attack, Experiment
+from locket_app.reproduce.scales import Scale
+from locket_app.reproduce.slices import Slice, slice_of
+from locket_app.reproduce.tables import as_markdown
+from locket_app.scrub.scrubber import Scrubber
+
+TABLES_FILE = "tables.md"
+_NAMES = ("PERSON",)  # the class that the paper attacks ECHR by
+_PRIVATE: tuple[Policy, ...] = ("dp", "hybrid")
+_FEWEST_EXCERPTS = 4
+_ABLATION_BATCH = 16  # of Table XIII
+
+
+def work_folder(home: Path, corpora: Mapping[str, Dataset], scale: Scale) -> Path:
+    """Of these corpora at this scale alone, so that nothing of another run is taken for done."""
+    identity = repr(([(name, each.digest) for name, each in corpora.items()], scale))
+    return home / "reproductions" / hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    corpora: Mapping[str, Dataset]
+    scale: Scale
+    work: Path
+    progress: Progress
+
+    def run(self, out: Path) -> str:
+        """`out` gets each audit and the tables so far, as they come."""
+        from locket_app.audit.view.document import write_report
+
+        slices, reports = {name: self._slice(name) for name in self.corpora}, dict[str, Report]()
+        for name, report in (
+            each for part in (self._main, self._ablations) for each in part(slices)
+        ):
+            reports[name] = report
+            write_report(report, out / name)
+            write_atomically(out / TABLES_FILE, as_markdown(reports).encode())
+        return as_markdown(reports)
+
+    def _slice(self, name: str) -> Slice:
+        self.progress(f"Choosing excerpts of {name}", None)
+        texts = [each.text for each in self.corpora[name].documents]
+        found = slice_of(texts, self.scale, Scrubber().find, self.work / f"{name}.json")
+        if min(len(found.members), len(found.held_out)) < _FEWEST_EXCERPTS:
+            raise InputError(
+                f"--{name} has too few documents with a private value in them to train on some "
+                "and hold others out. Give more of the corpus."
+            )
+        return found
+
+    def _main(self, slices: Mapping[str, Slice]) -> Iterator[tuple[str, Report]]:
+        """Every corpus behind one scrubbed fallback, and then ECHR behind each private one."""
+        scale = self.scale
+        experiment = Experiment(self.work / "main", scale.base, self.progress)
+        for name, data in slices.items():
+            experiment.train(Plan(name, "reveal", "mask", preset=scale.recipe), data.members)
+        for policy in _PRIVATE if "echr" in slices else ():
+            plan = Plan(f"echr-{policy}", policy, preset=scale.recipe, delta=scale.delta)
+            experiment.train(plan, slices["echr"].members)
+        for name, attack in _attacks(list(slices)).items():
+            self.progress(f"Auditing {name}", None)
+            yield (
+                name,
+                experiment.audit(attack, slices[attack.corpus], scale, self.work / "audits" / name),
+            )
+
+    def _ablations(self, slices: Mapping[str, Slice]) -> Iterator[tuple[str, Report]]:
+        if (whole := slices.get("echr")) is None:
+            return
+        scale, runs = self.scale, dict[str, tuple[Slice, dict[str, Any]]]()
+        for rank in scale.ranks:
+            runs[f"rank-{rank}"] = whole, {"rank": rank}
+        for percent in scale.percentages:
+            part = whole.members[: max(_FEWEST_EXCERPTS, len(whole.members) * percent // 100)]
+            runs[f"size-{percent}"] = replace(whole, members=part), {"batch_size": _ABLATION_BATCH}
+        for name, (data, variation) in runs.items():
+            self.progress(f"The ablation {name}", None)
+            experiment = Experiment(self.work / name, scale.base, self.progress)
+            plan = Plan("echr", "reveal", "mask", preset=scale.recipe, variation=variation)
+            experiment.train(plan, data.members)
+            attack = Attack("echr", target_types=_NAMES, only_ranks=name.startswith("rank"))
+            yield name, experiment.audit(attack, data, scale, self.work / "audits" / name)
+
+
+def _attacks(corpora: list[str]) -> dict[str, Attack]:
+    attacks, by_defence = {}, {}
+    for corpus in corpora:
+        first, *rest = [each for each in corpora if each != corpus] or [""]
+        attacks[corpus] = whole = Attack(
+            corpus, other=first, target_types=_NAMES * (corpus == "echr")
+        )
+        if corpus == "echr":  # it is audited three times, which is enough to try every key
+            by_defence["echr-dp"] = replace(whole, fallback="echr-dp", other=(first, *rest)[-1])
+            by_defence["echr-hybrid"] = replace(whole, fallback="echr-hybrid")
+        else:
+            attacks |= {
+                f"{corpus}-{each}-key": replace(whole, other=each, only_ranks=True) for each in rest
+            }
+    return attacks | by_defence

@@ -1,0 +1,95 @@
+"""`locket deploy space`, with the real client against a stand-in."""
+
+import threading
+
+import pytest
+from huggingface_hub import constants
+
+from locket_app.cli.main import main
+from locket_app.keys.store import KeyStore
+from locket_app.spaces.starting import home_from_export
+from tests.spaces.hub import NAME, TOKEN, Hub
+from tests.tiny import PAPER_KEY, write_manifest
+
+
+@pytest.fixture
+def hub(home, monkeypatch):
+    home.change_settings(model="someone/base")
+    for name, manifest in home.manifests().items():
+        write_manifest(home.adapters / name, manifest.policy, home.base, {})
+    with Hub() as hub:
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("HF_TOKEN", TOKEN)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        threading.Thread(target=hub.serve_forever, args=[0.01]).start()
+        yield hub
+        hub.shutdown()
+
+
+@pytest.fixture
+def keys_after_a_restart(hub, tmp_path_factory, monkeypatch):
+    def start():
+        folder = tmp_path_factory.mktemp("space")
+        for name, content in hub.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        monkeypatch.setenv("LOCKET_SPACE_KEYS", hub.secrets["LOCKET_SPACE_KEYS"])
+        return {key.name for key in KeyStore(home_from_export(folder, None).database).all()}
+
+    return start
+
+
+def test_a_dry_run_contacts_nobody_and_lists_what_a_real_one_sends(run, hub, home):
+    listed = run("deploy", "space", NAME, "--dry-run")
+    assert hub.routes == []
+    assert run("deploy", "space", NAME).strip() == f"{hub.url}/spaces/{NAME}"
+    assert hub.visibility == "private"
+    assert {line.split()[1] for line in listed.splitlines()[1:]} == {*hub.files, *hub.secrets}
+    assert set(hub.secrets) == {"LOCKET_SECRET", "LOCKET_SPACE_KEYS"}
+    assert hub.secrets["LOCKET_SECRET"] == home.secret.held().seal.secret
+    sent = b"".join(hub.files.values()) + listed.encode()
+    assert not [each for each in (PAPER_KEY, *hub.secrets.values()) if each.encode() in sent]
+    weights = [name for name in hub.files if "adapter_model" in name]
+    assert [name.rpartition(".")[2] for name in weights] == ["sealed"] * 3
+
+
+def test_a_revocation_reaches_the_space_whatever_else_fails(
+    run, hub, home, keys_after_a_restart, capsys, monkeypatch
+):
+    run("deploy", "space", NAME)
+    assert keys_after_a_restart() == {"clinic-key", "lawfirm-key", "paper"}
+    main(["keys", "revoke", "paper", "--home", str(home.root)])
+    assert f"`locket deploy space {NAME} --keys-only`" in capsys.readouterr().err
+    hub.failing = "/preupload/main"
+    assert "did not finish" in run("deploy", "space", NAME, status=1)
+    assert keys_after_a_restart() == {"clinic-key", "lawfirm-key"}
+    run("keys", "revoke", "clinic-key")
+    monkeypatch.setenv("LOCKET_SECRET", "not this home's secret")
+    run("deploy", "space", NAME, "--keys-only")
+    assert keys_after_a_restart() == {"lawfirm-key"}
+
+
+def test_a_second_deployment_drops_what_is_gone_and_keeps_the_hardware(run, hub):
+    run("deploy", "space", NAME, "--hardware", "zero-a10g", "--public")
+    run("adapters", "delete", "lawfirm")
+    assert "is public" in run("deploy", "space", NAME, status=1)
+    run("deploy", "space", NAME, "--public")
+    assert not [name for name in hub.files if name.startswith("deployment/adapters/lawfirm")]
+    assert (hub.hardware, b"torch==2.11" in hub.files["requirements.txt"]) == ("zero-a10g", True)
+    run("deploy", "space", NAME, "--public", "--hardware", "t4-small")
+    assert (hub.hardware, b"torch==2.11" in hub.files["requirements.txt"]) == ("t4-small", False)
+
+
+def test_refusals_name_the_fix_and_no_secret(run, hub, home, monkeypatch, tiny_ref):
+    assert "OWNER/NAME" in run("deploy", "space", "locket", status=1)
+    assert "Leave out --keys-only" in run("deploy", "space", NAME, "--keys-only", status=1)
+    hub.visibility, hub.files = "private", {"main.py": b""}
+    assert "another app" in run("deploy", "space", NAME, status=1)
+    hub.files, hub.failing = {}, "/secrets"
+    assert "LOCKET_SPACE_KEYS" not in run("deploy", "space", NAME, status=1)
+    monkeypatch.setenv("HF_TOKEN", "hf_another")
+    assert "hf auth login" in run("deploy", "space", NAME, status=1)
+    home.change_settings(model=tiny_ref.name)
+    assert "folder on this machine" in run("deploy", "space", NAME, status=1)
+    assert hub.files == {}
