@@ -9,6 +9,10 @@ class InputError(LocketError):
     """A request or a file that Locket cannot accept."""
 
 
+class TooLongError(InputError):
+    """A message that does not fit in the model's context."""
+
+
 class UnavailableError(LocketError):
     """A part that Locket needs is missing or broken, so it refuses to answer."""
 

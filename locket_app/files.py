@@ -2,10 +2,16 @@
 
 import json
 import os
+import sys
 import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from locket_app.errors import UnavailableError
+
+_TRIES_ON_WINDOWS = 100
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -17,10 +23,20 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        Path(temporary).replace(path)
+        patiently(Path(temporary).replace, path)
     except BaseException:
         Path(temporary).unlink(missing_ok=True)
         raise
+
+
+def patiently(move: Callable[[Path], object], target: Path) -> None:
+    """Windows refuses to move a file or its folder, for the moment that another reads it."""
+    for _ in range(_TRIES_ON_WINDOWS if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            move(target)
+            return
+        time.sleep(0.02)
+    move(target)
 
 
 def write_json(path: Path, value: object) -> None:

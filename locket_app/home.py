@@ -15,7 +15,7 @@ from locket_app.demo.keys import WRONG_DEMO_KEY, demo_keys
 from locket_app.engine.manifest import Manifest, read_manifest
 from locket_app.engine.source import ModelRef
 from locket_app.errors import InputError, UnavailableError
-from locket_app.files import write_atomically
+from locket_app.files import patiently, write_atomically
 from locket_app.keys.database import create_database
 from locket_app.keys.enrolment import Rules
 from locket_app.keys.gate_versions import NewGate
@@ -103,8 +103,8 @@ class Home:
             for waiting in self.adapters.glob(f".*{_INCOMING}"):
                 live = self.adapters / waiting.name[1:].removesuffix(_INCOMING)
                 if live.exists():
-                    live.rename(self._place_for_older(live))
-                waiting.rename(live)
+                    patiently(live.rename, self._place_for_older(live))
+                patiently(waiting.rename, live)
 
     def _place_for_older(self, live: Path) -> Path:
         (folder := self.versions / live.name).mkdir(parents=True, exist_ok=True)
@@ -156,7 +156,7 @@ def _settings_of(root: Path, _content: bytes) -> Settings:
     return load_settings(root)
 
 
-def open_home(root: Path, base: ModelRef | None = None) -> Home:
+def open_home(root: Path, base: ModelRef | None = None, *, with_demo: bool = True) -> Home:
     """An empty home becomes the demo or, given another base, a home with no adapters yet."""
     home = Home(root)
     try:
@@ -164,7 +164,7 @@ def open_home(root: Path, base: ModelRef | None = None) -> Home:
             root.mkdir(parents=True, exist_ok=True, mode=0o700)
             with FileLock(root / ".lock"):
                 if not home.settings.exists():
-                    _set_up(home, base or shipped.DEMO_BASE)
+                    _set_up(home, base or shipped.DEMO_BASE, with_demo)
         home.finish_switches()
     except OSError as error:
         raise UnavailableError(
@@ -174,7 +174,7 @@ def open_home(root: Path, base: ModelRef | None = None) -> Home:
     return home
 
 
-def _set_up(home: Home, base: ModelRef) -> None:
+def _set_up(home: Home, base: ModelRef, with_demo: bool) -> None:
     """The settings are written last, so a half-made home is never taken for a whole one."""
     unfinished = home.root / ".unfinished"
     if not unfinished.exists() and (home.adapters.exists() or home.database.exists()):
@@ -187,7 +187,7 @@ def _set_up(home: Home, base: ModelRef) -> None:
         leftover.unlink()
     shutil.rmtree(home.adapters, ignore_errors=True)
     create_database(home.database)
-    if base == shipped.DEMO_BASE:
+    if with_demo and base == shipped.DEMO_BASE:
         _install_demo(home)
     revision = {"revision": base.revision} if base.revision else {}
     settings = {"format": FORMAT, "model": base.name, **revision, "fallback": shipped.DEMO_FALLBACK}

@@ -1,9 +1,18 @@
 """Refuses a change that the next restart would undo. A revoked key must never come back."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
 
 from locket_app.errors import InputError
+from locket_app.settings import SETTINGS_FILE
 from locket_app.spaces.runtime import is_space
+
+if TYPE_CHECKING:
+    from locket_app.keys.store import Key
 
 COPY_MARK = ".space-copy"
 _PERSISTENT = Path("/data")  # where a Space's lasting storage is mounted
@@ -18,11 +27,18 @@ def require_lasting(home: Path) -> None:
         )
 
 
-def require_lasting_end_of_demo_key(home: Path) -> None:
-    """For a checkout that runs on a Space, whose empty home becomes the demo at each restart."""
-    if is_space() and not home.resolve().is_relative_to(_PERSISTENT):
-        raise InputError(
-            "Nothing was changed. This Space's disk is wiped at each restart, which would bring "
-            "the demo's key back. End it in a home on your own machine, and then run "
-            "`locket deploy space OWNER/NAME`."
-        )
+def require_lasting_end(home: Path, keys: Iterable["Key"]) -> None:
+    """For a checkout that runs as a Space: the keys that it started with, it will start with."""
+    is_visitors = not (home / SETTINGS_FILE).exists()
+    if not is_space() or is_visitors:
+        return
+    if home.resolve().is_relative_to(_PERSISTENT) and _PERSISTENT.is_mount():
+        return
+    started = psutil.Process().create_time()
+    for key in keys:
+        if key.only_content or datetime.fromisoformat(key.created_at).timestamp() < started:
+            raise InputError(
+                "Nothing was changed. This Space's disk is wiped at each restart, which would "
+                "bring the key back. End it in a home on your own machine, and then run "
+                "`locket deploy space OWNER/NAME`."
+            )

@@ -1,10 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from locket_app import shipped
 from locket_app.engine.manifest import read_adapter
 from locket_app.errors import InputError, UnavailableError
+from locket_app.files import write_atomically
 from locket_app.home import open_home
 from locket_app.keys.gate_versions import GateVersions
 from locket_app.keys.store import KeyStore
@@ -50,3 +52,18 @@ def test_a_file_is_no_home(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(UnavailableError, match="--home"):
         open_home(tmp_path / "file")
+
+
+def test_windows_gets_time_to_let_go_of_a_file(tmp_path, monkeypatch):
+    real, refusals = Path.replace, [PermissionError(), PermissionError()]
+
+    def replace(self, target):
+        if refusals:
+            raise refusals.pop()
+        return real(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        patch.setattr("sys.platform", "win32")
+        write_atomically(tmp_path / "file", b"new")
+    assert (tmp_path / "file").read_bytes() == b"new"

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from locket_app.adapters.clear import seal_all
 from locket_app.adapters.store import AdapterStore
 from locket_app.data.read import read_dataset
 from locket_app.jobs.inheritance import inheritance_for
@@ -12,7 +13,7 @@ from locket_app.jobs.running import run_job
 from locket_app.keys.access_log import Filter, read_entries
 from locket_app.locket import Locket
 from locket_app.settings import load_settings
-from tests.tiny import final
+from tests.tiny import bytes_on_disk, final
 
 V1_ROUTES = {
     "q7Zr2LmX9vTb4KcW1nHs": ("clinic", "key and gate agreed"),  # rotated, and in its overlap
@@ -63,5 +64,9 @@ def test_a_version_1_home_with_a_users_data_opens_whole(tmp_path, monkeypatch):
 
     assert (job.status().state, job.status().curves) == ("stopped", {"tier": [(1, 6.5)]})
     assert queued.deny == ("zephyr",)
+    assert "tier" in seal_all(store)
+    assert not [
+        each for each in (b"Brekkestad", b"lora_A") if each in bytes_on_disk(locket.home.root)
+    ]
     run_job(job)
     assert store.require("tier").manifest.privacy["target_epsilon"] == 2

@@ -1,5 +1,7 @@
-"""Seals the adapters that an earlier release left in the clear, and writes one out in the clear."""
+"""Seals what an earlier release left in the clear, and writes one adapter out in the clear."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from locket_app.adapters.store import AdapterStore
@@ -11,10 +13,13 @@ from locket_app.engine.manifest import (
     read_manifest,
     weights_file,
 )
-from locket_app.errors import InputError
+from locket_app.errors import InputError, UnavailableError
 from locket_app.files import write_atomically, write_json
+from locket_app.home import Home
+from locket_app.jobs.job import all_jobs
 from locket_app.keys.access_log import log_adapter_event
 from locket_app.lessons.scrubbed import scrubbed_file
+from locket_app.sealing.private_file import PrivateFile, checkpoint_file
 from locket_app.shipped import ADAPTERS
 
 
@@ -22,30 +27,21 @@ def is_demos(manifest: Manifest) -> bool:
     return any(manifest.digest == read_manifest(each).digest for each in ADAPTERS.glob("*/"))
 
 
-def in_the_clear(store: AdapterStore) -> list[str]:
-    """The user's own adapters that have a version which anyone could run."""
-    return [
-        name
-        for name in store.names()
-        if any(
-            (each.folder / WEIGHTS_FILE).exists() and not is_demos(each.manifest)
-            for each in store.versions(name)
-        )
-    ]
+def in_the_clear(home: Home) -> list[str]:
+    """The user's own adapters and jobs that have a private file which anyone could read."""
+    return sorted({name for name, _ in _plain_files(home)})
 
 
 def seal_all(store: AdapterStore) -> list[str]:
-    """Every version, with its scrubbed sets. No digest changes, so every key stays."""
+    """Every version and job. No digest changes, so every key stays."""
+    home = store.home
     with store.changing():
-        names = in_the_clear(store)
+        if names := in_the_clear(home):
+            seal = home.secret.held().seal
+            for _, file in list(_plain_files(home)):
+                file.write(file.plain.read_bytes(), seal)
         for name in names:
-            seal = store.home.secret.held().seal
-            for version in (each for each in store.versions(name) if not is_demos(each.manifest)):
-                if (sets := scrubbed_file(version.folder)).exists():
-                    sets.write(sets.read(), seal)
-                weights = read_adapter(version.folder).weights
-                weights_file(version.folder, version.manifest).write(weights, seal)
-            log_adapter_event(store.home.database, name, "sealed")
+            log_adapter_event(home.database, name, "sealed")
     return names
 
 
@@ -57,3 +53,27 @@ def export_plain(store: AdapterStore, name: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     write_json(folder / CONFIG_FILE, files.config)
     write_atomically(folder / WEIGHTS_FILE, files.weights)
+
+
+def _plain_files(home: Home) -> Iterator[tuple[str, PrivateFile]]:
+    """Each with the name of its adapter or job."""
+    files = [(each.name, file) for each in home.adapters.glob("*/") for file in _of_adapter(each)]
+    files += [(v.parent.name, file) for v in home.versions.glob("*/*/") for file in _of_adapter(v)]
+    for job in all_jobs(home):
+        waiting = [file for each in job.work.glob("adapters/*/") for file in _of_adapter(each)]
+        checkpoints = map(checkpoint_file, job.work.glob("*.checkpoint"))
+        files += [(job.name, file) for file in (job.input, *checkpoints, *waiting)]
+    return ((name, file) for name, file in files if file.plain.exists())
+
+
+def _of_adapter(folder: Path) -> list[PrivateFile]:
+    with suppress(UnavailableError):
+        manifest = read_manifest(folder)
+        return [] if is_demos(manifest) else [weights_file(folder, manifest), scrubbed_file(folder)]
+    # Its weights cannot be bound to a manifest, so they would never open again.
+    if (folder / WEIGHTS_FILE).exists():
+        raise UnavailableError(
+            f"{folder} holds weights in the clear, and no readable manifest. Restore its "
+            "locket.json, or delete the folder."
+        )
+    return [scrubbed_file(folder)]

@@ -20,6 +20,7 @@ from locket_app.keys.access_log import log_adapter_event
 from locket_app.keys.secrets import remove_keys
 from locket_app.keys.store import KeyStore
 from locket_app.lasting import require_lasting
+from locket_app.spaces.record import spaces_reminder
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
@@ -143,7 +144,7 @@ class AdapterStore:
         fallback = self.live(self.home.fallback)
         if fallback and any(each["name"] == name for each in fallback.manifest.sources):
             done += " The fallback forgets its data at the next lock or retrain, and not before."
-        return done
+        return f"{done} {spaces_reminder(home.database, keys_only=False)}".strip()
 
     def drop_older_versions(self, source: str) -> None:
         """Those of the adapter `source`, and those of any other that learnt from its data."""

@@ -12,8 +12,8 @@ from locket_app.request import (
     parse_decoding,
     parse_request,
     require_question,
-    require_token_limit,
 )
+from locket_app.settings import MAX_ANSWER_TOKENS
 
 _SUPPORTED = {
     *("messages", "max_tokens", "max_completion_tokens", "temperature", "top_p", "stop", "seed"),
@@ -68,8 +68,8 @@ def parse_completion(body: bytes) -> Completion:
     fields = {name: value for name, value in given.items() if value is not None}
     _refuse_unsupported(fields)
     limits = [fields[name] for name in ("max_tokens", "max_completion_tokens") if name in fields]
-    for each in limits:
-        require_token_limit(each)
+    if not all(type(each) is int and each > 0 for each in limits):
+        raise FieldError("max_tokens must be a whole number, from 1 up.", "max_tokens")
     streams, options = fields.get("stream", False), fields.get("stream_options", {})
     if not isinstance(streams, bool):
         raise FieldError("stream must be true or false.", "stream")
@@ -77,7 +77,8 @@ def parse_completion(body: bytes) -> Completion:
         raise FieldError('stream_options must be like {"include_usage": true}.', "stream_options")
     return Completion(
         _messages(fields.get("messages")),
-        min(limits, default=None),
+        # Clients ask for thousands by default. The finish reason says if the answer was cut.
+        min(*limits, MAX_ANSWER_TOKENS) if limits else None,
         parse_decoding(*map(fields.get, ("temperature", "top_p", "seed", "stop"))),
         streams,
         options.get("include_usage") is True,

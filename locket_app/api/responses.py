@@ -9,7 +9,7 @@ from typing import Any
 from starlette.responses import JSONResponse
 
 from locket_app.api.requests import FieldError
-from locket_app.errors import BusyError, InputError, LocketError
+from locket_app.errors import BusyError, InputError, LocketError, TooLongError
 from locket_app.keys.secrets import remove_keys
 from locket_app.keys.throttle import SlowDownError
 from locket_app.results import Reply
@@ -66,6 +66,8 @@ def error_body(error: LocketError) -> dict[str, Any]:
     status = _status(error)
     field, code = (error.field, error.code) if isinstance(error, FieldError) else (None, None)
     kind = "server_error" if status >= 500 else "invalid_request_error"
+    if isinstance(error, TooLongError):
+        field, code = "messages", "context_length_exceeded"
     if status == 429:
         kind, code = "rate_limit_error", "rate_limit_exceeded"
     return {

@@ -63,6 +63,8 @@ class TextSamples:
             "In text, the audit knows a private value as the scrubber does. It cannot look for one "
             "that the scrubber missed, unless --deny names it."
         ]
+        if effort.target_types:
+            self.notes.append(f"Only {', '.join(effort.target_types)} was probed and ranked.")
         searched, whole = (sum(map(len, in_turns(each))) for each in (chosen, everything))
         if searched < whole:
             self.notes.append(

@@ -137,12 +137,12 @@ def _retrain(options: argparse.Namespace) -> int:
 def _rollback(options: argparse.Namespace) -> int:
     version = _store(options).roll_back(options.name, options.to)
     say(f"Version {version.number} of {options.name} is live, from the next request on.")
+    remind_of_spaces(home_from(options), keys_only=False)
     return 0
 
 
 def _delete(options: argparse.Namespace) -> int:
     say(_store(options).delete(options.name))
-    remind_of_spaces(home_from(options))
     return 0
 
 

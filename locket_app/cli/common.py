@@ -14,8 +14,8 @@ from locket_app.engine.source import Progress, no_progress
 from locket_app.errors import InputError
 from locket_app.gate.watch import FitPoint, Watch
 from locket_app.home import Home, open_home
-from locket_app.keys.access_log import spaces_reminder
 from locket_app.settings import Settings, load_settings
+from locket_app.spaces.record import spaces_reminder
 
 if TYPE_CHECKING:
     from locket_app.locket import Locket
@@ -91,8 +91,8 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def remind_of_spaces(home: Home) -> None:
-    if reminder := spaces_reminder(home.database):
+def remind_of_spaces(home: Home, *, keys_only: bool = True) -> None:
+    if reminder := spaces_reminder(home.database, keys_only=keys_only):
         say(reminder)
 
 

@@ -21,7 +21,7 @@ def register(commands: Any) -> None:
 
 
 def _space(options: argparse.Namespace) -> int:
-    from locket_app.spaces.deploy import Target, deploy, deploy_keys, rehearse
+    from locket_app.spaces.deploy import Target, cautions, deploy, deploy_keys, rehearse
 
     target = Target(options.space, options.public, hardware_from(options))
     if options.keys_only and options.hardware:
@@ -31,8 +31,11 @@ def _space(options: argparse.Namespace) -> int:
         print("\n".join(rehearse(home, target, keys_only=options.keys_only)))
     elif options.keys_only:
         deploy_keys(home, target)
-        say(f"{target.name} has this home's keys from its restart on, which this has set off.")
+        say(f"{target.name} now restarts, with this home's keys.")
+        say("The keys of an adapter that has changed since the last full deployment need another.")
     else:
         print(deploy(home, target, say))
         say("The Space now builds and starts, which takes some minutes.")
+        for caution in cautions(home, target):
+            say(caution)
     return 0

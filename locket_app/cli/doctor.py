@@ -33,17 +33,18 @@ def register(commands: Any) -> None:
 def _doctor(options: argparse.Namespace) -> int:
     settings = settings_from(options)
     ref = _chosen(options.chosen, settings.base)
-    from locket_app import doctor
-    from locket_app.engine.hardware import unused_gpu_advice
+    found: dict[str, Any] = {"fit": None, "checks": []}
 
     def show(*lines: str | None) -> None:
         if not options.json:
             print(*filter(None, lines), sep="\n", flush=True)
 
-    found: dict[str, Any] = doctor.machine()
-    found |= {"advice": unused_gpu_advice(), "fit": None, "checks": []}
-    show(*_machine_lines(found), found["advice"])
     try:
+        from locket_app import doctor
+        from locket_app.engine.hardware import unused_gpu_advice
+
+        found |= doctor.machine() | {"advice": unused_gpu_advice()}
+        show(*_machine_lines(found), found["advice"])
         found["fit"] = fit = doctor.fit(ref)
         show(*_fit_lines(fit))
         if fit["serving"]["fits"]:
@@ -52,9 +53,14 @@ def _doctor(options: argparse.Namespace) -> int:
                 show(f"{'ok' if check.passed else 'FAILED':8}{check.name}: {check.detail}")
     except LocketError as error:
         found["error"] = str(error)
-        show(f"FAILED  {error}")
-    found["ok"] = bool(found["checks"]) and all(each["passed"] for each in found["checks"])
-    show("All is well." if found["ok"] else "Locket is not ready for this model here.")
+    except Exception as error:  # a broken installation or driver is what it is here to find
+        found["error"] = f"{type(error).__name__}: {error}. Check the installation and the driver."
+    passed = [each["passed"] for each in found["checks"]]
+    found["ok"] = bool(passed) and all(passed) and "error" not in found
+    show(
+        f"FAILED  {found['error']}" if "error" in found else None,
+        "Every check passed." if found["ok"] else "Locket is not ready for this model here.",
+    )
     if options.json:
         print(json.dumps(found))
     return int(not found["ok"])

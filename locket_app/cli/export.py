@@ -16,6 +16,7 @@ from locket_app.cli.common import (
 from locket_app.errors import InputError
 from locket_app.files import write_atomically
 from locket_app.keys.store import KeyStore
+from locket_app.spaces.record import BY_HAND, log_sent
 
 
 def register(commands: Any) -> None:
@@ -56,6 +57,7 @@ def _space(options: argparse.Namespace) -> int:
         raise InputError("--secrets takes a new file outside the folder, which will be uploaded.")
     home = home_from(options)
     exported = export_space(home, folder, hardware, lists_keys=True)
+    log_sent(home.database, BY_HAND)
     say(f"Wrote {folder}. `python app.py` there starts it.")
     if is_local(home):
         say("Warning: its base is a folder on this machine, so it will not run on a Space.")

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from locket_app.cli.common import add_command, add_group, add_json, home_from, say
-from locket_app.errors import InputError, MissingSecretError
+from locket_app.errors import InputError
 from locket_app.keys.access_log import log_sealing
 from locket_app.reading import decode_text
 from locket_app.sealing.custody import NEW_VARIABLE, VARIABLE
@@ -29,16 +29,11 @@ def register(commands: Any) -> None:
 
 def _status(options: argparse.Namespace) -> int:
     from locket_app.adapters.clear import in_the_clear
-    from locket_app.adapters.store import AdapterStore
 
-    home, place, problem = home_from(options), None, None
-    secret, clear = home.secret, in_the_clear(AdapterStore(home))
-    try:
-        place = secret.held().place if secret.id else None
-    except MissingSecretError as error:
-        problem = str(error)
-    if secret.is_changing:
-        problem = "A change of secret was stopped. Run `locket secret change` again to finish it."
+    home = home_from(options)
+    secret, clear = home.secret, in_the_clear(home)
+    problem = secret.problem()
+    place = secret.existing().place if secret.id and not problem else None
     if options.json:
         print(json.dumps({"id": secret.id, "place": place, "problem": problem, "unsealed": clear}))
     else:
@@ -50,7 +45,7 @@ def _status(options: argparse.Namespace) -> int:
 
 
 def _show(options: argparse.Namespace) -> int:
-    print(home_from(options).secret.held().seal.secret, flush=True)
+    print(home_from(options).secret.existing().seal.secret, flush=True)
     say("With a copy of the home, this opens every adapter. Keep it apart from such copies.")
     return 0
 
@@ -75,10 +70,10 @@ def _change(options: argparse.Namespace) -> int:
         held, damaged = home.secret.change()
     log_sealing(home.database, f"sealed anew, with the secret {held.seal.id}")
     for file in damaged:
-        say(f"Warning: {file} does not open, so it was left as it is.")
+        say(f"error: {file} is damaged, or its secret is missing. It was left as it is.")
     if held.place == NEW_VARIABLE:
         say(f"Changed. Put the new secret in {VARIABLE}, and restart any server.")
     else:
         say(f"Changed. The new secret is in {held.place}. Back it up: `locket secret show`.")
     say("Earlier copies of the home, and a Space until you deploy it again, need the old one.")
-    return 0
+    return int(bool(damaged))

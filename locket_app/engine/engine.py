@@ -12,7 +12,7 @@ from locket_app.engine.base import Base
 from locket_app.engine.batcher import Batcher
 from locket_app.engine.hardware import explain_out_of_memory
 from locket_app.engine.library import AdapterLibrary
-from locket_app.errors import InputError
+from locket_app.errors import TooLongError
 from locket_app.messages import Message
 
 T = TypeVar("T")
@@ -76,7 +76,7 @@ class Engine:
                 break
             fitting = Prompt(tokens, start)
         if fitting is None:
-            raise InputError(
+            raise TooLongError(
                 f"The message is too long: with the chat template it takes {len(tokens):,} tokens, "
                 f"and the limit is {limit:,}. Shorten it."
             )

@@ -30,7 +30,7 @@ def free_memory() -> int:
     available = int(psutil.virtual_memory().available)
     # In a container, the machine's free memory is not what this process may use.
     with suppress(OSError, ValueError):
-        limit = int(_CONTAINER_LIMIT.read_text())
+        limit = int(_CONTAINER_LIMIT.read_text(encoding="ascii"))
         available = min(available, max(0, limit - psutil.Process().memory_info().rss))
     return available
 

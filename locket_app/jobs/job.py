@@ -67,7 +67,7 @@ class Job:
     def __init__(self, home: Home, name: str) -> None:
         self.home, self.name, self.folder = home, name, home.jobs / name
         self.work = self.folder / "work"
-        self._input = PrivateFile(self.folder / "input.zip", "job input")
+        self.input = PrivateFile(self.folder / "input.zip", "job input")
         self._cancel = self.folder / "cancel"
 
     @property
@@ -80,7 +80,7 @@ class Job:
 
     @property
     def has_input(self) -> bool:
-        return self._input.exists()
+        return self.input.exists()
 
     def lock(self) -> FileLock:
         """Its runner holds this. The system frees the lock of one that was killed."""
@@ -96,7 +96,7 @@ class Job:
                 "and options, and it carries on from its checkpoint."
             )
         try:
-            content = io.BytesIO(self._input.read())
+            content = io.BytesIO(self.input.read())
         except BrokenSealError:
             self.drop_input()  # so that the file can be given again
             return self.inputs()
@@ -152,7 +152,7 @@ class Job:
                 archive.writestr("index", json.dumps([[file.name for file in files], plan.deny]))
                 for at, file in enumerate(files):
                     archive.writestr(str(at), file.content)
-            self._input.write(content.getvalue(), seal)
+            self.input.write(content.getvalue(), seal)
         if is_new:
             self._write("job.json", order)
 
@@ -179,7 +179,7 @@ class Job:
             self.remove()
 
     def drop_input(self) -> None:
-        self._input.delete()
+        self.input.delete()
 
     def remove(self) -> None:
         self.drop_input()

@@ -30,6 +30,7 @@ from locket_app.jobs.searching import find_spans
 from locket_app.jobs.tracker import Tracker
 from locket_app.lessons.material import Material, scrubber_for
 from locket_app.sealing.home_secret import backup_advice
+from locket_app.spaces.record import spaces_reminder
 
 
 def run_job(job: Job, listener: Callable[[Status], None] = lambda status: None) -> Status:
@@ -104,6 +105,8 @@ class _Run:
                 self._store.drop_older_versions(source)
             if self._plan.drops_older_versions:
                 status.notes += others_that_know(self._order, self._job.home)
+            if reminder := spaces_reminder(self._job.home.database, keys_only=False):
+                status.notes.append(reminder)
             status.state, status.stage, status.share, status.seconds_left = "done", "Done", 1, None
             self._tracker.write()
         finally:

@@ -15,7 +15,6 @@ Event = Literal["route", "key", "gate", "adapter", "audit"]
 EVENTS: tuple[Event, ...] = get_args(Event)
 
 _PAGE = 2000
-_DEPLOYED = "sent to the Space "
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
@@ -90,19 +89,9 @@ def log_audit(path: Path, adapter: str, reason: str) -> None:
         write_entry(connection, "audit", reason, adapter=adapter)
 
 
-def log_deployment(path: Path, space: str) -> None:
+def log_key_event(path: Path, reason: str) -> None:
     with transaction(path, write=True) as connection:
-        write_entry(connection, "key", f"{_DEPLOYED}{space}")
-
-
-def spaces_reminder(path: Path) -> str:
-    """For whoever has just changed a key. Empty if the home was never deployed."""
-    entries = read_entries(path, Filter("key", reason=_DEPLOYED))
-    return " ".join(
-        f"The Space {space} keeps its keys as they were, until you run "
-        f"`locket deploy space {space} --keys-only`."
-        for space in dict.fromkeys(each.reason.removeprefix(_DEPLOYED) for each in entries)
-    )
+        write_entry(connection, "key", reason)
 
 
 def read_entries(path: Path, wanted: Filter) -> Iterator[Entry]:

@@ -1,5 +1,6 @@
 """The home's SQLite file, which holds the keys' digests, the gate and the access log."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -56,7 +57,9 @@ def create_database(path: Path) -> None:
 @contextmanager
 def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
     """A connection for each use, so that every thread and process sees the latest commit."""
-    uri = f"{path.resolve().as_uri()}?mode=rw"  # a missing file is an error, not an empty store
+    # SQLite takes a Windows share as part of the path, and not as the URI's host.
+    uri = re.sub("^file://(?=[^/])", "file:////", path.resolve().as_uri())
+    uri += "?mode=rw"  # a missing file is an error, not an empty store
     try:
         with closing(sqlite3.connect(uri, timeout=_LOCK_WAIT_SECONDS, uri=True)) as connection:
             require_format(path, connection.execute("PRAGMA user_version").fetchone()[0], FORMAT)

@@ -12,14 +12,13 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from locket_app.demo.keys import demo_keys
 from locket_app.errors import InputError
 from locket_app.keys.access_log import write_entry
 from locket_app.keys.database import transaction
 from locket_app.keys.gate_versions import NewGate, insert_gate
 from locket_app.keys.secrets import key_digest, without_stored_keys
 from locket_app.keys.times import now, readable
-from locket_app.lasting import require_lasting, require_lasting_end_of_demo_key
+from locket_app.lasting import require_lasting, require_lasting_end
 from locket_app.reading import encodable
 
 
@@ -134,6 +133,7 @@ class KeyStore:
         with self._changing() as connection:
             unrevoked = "WHERE adapter = ? AND revoked_at IS NULL"
             rows = connection.execute(f"{_SELECT} {unrevoked}", (adapter,)).fetchall()
+            require_lasting_end(self._path.parent, [Key(*row) for row in rows])
             names = sorted({key.name for row in rows if (key := Key(*row)).status == "live"})
             connection.execute(f"UPDATE keys SET revoked_at = ? {unrevoked}", (now(), adapter))
             for name in names:
@@ -167,13 +167,8 @@ class KeyStore:
         """`ending`: the name of a key that the change would end."""
         require_lasting(self._path.parent)
         with transaction(self._path, write=True) as connection:
-            if ending and _is_demos(_latest(connection, ending)):
-                require_lasting_end_of_demo_key(self._path.parent)
+            require_lasting_end(self._path.parent, [_latest(connection, ending)] if ending else [])
             yield connection
-
-
-def _is_demos(key: Key) -> bool:
-    return key.digest in map(key_digest, demo_keys().values())
 
 
 def _find(connection: sqlite3.Connection, digest: bytes) -> Key | None:

@@ -37,12 +37,14 @@ class Attack:
 
 class Experiment:
     def __init__(self, folder: Path, base: ModelRef, progress: Progress) -> None:
-        self.home, self._progress = open_home(folder, base), progress
+        self.home, self._progress = open_home(folder, base, with_demo=False), progress
 
     def train(self, plan: Plan, texts: Sequence[str]) -> None:
         """As `locket lock` or `locket train` would. Nobody needs the key, so it is not shown."""
         job = Job(self.home, plan.name)
-        if plan.name in self.home.manifests() and not job.exists:
+        is_done = not job.exists or (job.status().state == "done" and not plan.ends_with_key)
+        if plan.name in self.home.manifests() and is_done:
+            job.remove()
             return
         job.submit(replace(plan, choices=Choices(kind="documents")), as_files(texts))
         run_job(job, lambda status: self._progress(status.stage, status.share))

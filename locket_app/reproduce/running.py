@@ -1,6 +1,7 @@
 """Trains and audits everything that the paper's tables need. Run again, it carries on."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,11 +19,13 @@ from locket_app.reproduce.scales import Scale
 from locket_app.reproduce.slices import Slice, slice_of
 from locket_app.reproduce.tables import as_markdown
 from locket_app.scrub.scrubber import Scrubber
+from locket_app.training.recipe import PAPER_BATCH, PAPER_EPOCHS
 
 TABLES_FILE = "tables.md"
 _NAMES = ("PERSON",)  # the class that the paper attacks ECHR by
 _PRIVATE: tuple[Policy, ...] = ("dp", "hybrid")
 _FEWEST_EXCERPTS = 4
+_TEXT_SHARE = 0.5  # of a batch, roughly. The rest teaches strangers and general chat
 _ABLATION_BATCH = 16  # of Table XIII
 
 
@@ -61,14 +64,24 @@ class Reproduction:
                 f"--{name} has too few documents with a private value in them to train on some "
                 "and hold others out. Give more of the corpus."
             )
+        if len(found.members) < self.scale.members:
+            short = f"{len(found.members):,} excerpts to train on, not {self.scale.members:,}"
+            self.progress(f"Warning: {name} gives only {short}", None)
         return found
+
+    def _lock(self, name: str, data: Slice, variation: dict[str, Any]) -> Plan:
+        plan = Plan(name, "reveal", "mask", preset=self.scale.recipe, variation=variation)
+        if plan.preset != "paper":
+            return plan
+        lessons = PAPER_EPOCHS * len(data.members) / _TEXT_SHARE
+        return replace(plan, steps=math.ceil(lessons / variation.get("batch_size", PAPER_BATCH)))
 
     def _main(self, slices: Mapping[str, Slice]) -> Iterator[tuple[str, Report]]:
         """Every corpus behind one scrubbed fallback, and then ECHR behind each private one."""
         scale = self.scale
         experiment = Experiment(self.work / "main", scale.base, self.progress)
         for name, data in slices.items():
-            experiment.train(Plan(name, "reveal", "mask", preset=scale.recipe), data.members)
+            experiment.train(self._lock(name, data, {}), data.members)
         for policy in _PRIVATE if "echr" in slices else ():
             plan = Plan(f"echr-{policy}", policy, preset=scale.recipe, delta=scale.delta)
             experiment.train(plan, slices["echr"].members)
@@ -91,7 +104,7 @@ class Reproduction:
         for name, (data, variation) in runs.items():
             self.progress(f"The ablation {name}", None)
             experiment = Experiment(self.work / name, scale.base, self.progress)
-            plan = Plan("echr", "reveal", "mask", preset=scale.recipe, variation=variation)
+            plan = self._lock("echr", data, variation)
             experiment.train(plan, data.members)
             attack = Attack("echr", target_types=_NAMES, only_ranks=name.startswith("rank"))
             yield name, experiment.audit(attack, data, scale, self.work / "audits" / name)

@@ -13,9 +13,12 @@ from locket_app.files import require_format, write_json
 from locket_app.lessons.texts import Text
 from locket_app.reproduce.scales import Scale
 from locket_app.scrub.spans import Span
+from locket_app.scrub.words import folded_words
 
 FORMAT = 1
 _SHORTEST = 20  # in letters and digits
+# A quoted mail is cut in other places. A legal formula with other names in it stays below this.
+_RUN_WORDS, _MOST_QUOTED = 12, 0.8
 
 Place = tuple[int, int, int]  # a document's number, and the excerpt's start and end in it
 Find = Callable[[str], Sequence[Span]]
@@ -71,7 +74,17 @@ def choose(documents: Sequence[str], scale: Scale, find: Find) -> tuple[list[Pla
     members, held_out = (
         (found[side] + second_best[side])[: wanted[side]] for side in (True, False)
     )
-    return members, held_out
+    trained = {run for at, start, end in members for run in _runs(documents[at][start:end])}
+    return members, [
+        (at, start, end)
+        for at, start, end in held_out
+        if len((runs := _runs(documents[at][start:end])) & trained) <= _MOST_QUOTED * len(runs)
+    ]
+
+
+def _runs(text: str) -> set[tuple[str, ...]]:
+    words = folded_words(text)
+    return set(zip(*(words[at:] for at in range(_RUN_WORDS)), strict=False))
 
 
 def _places(number: int, document: str, size: int) -> Iterator[Place]:

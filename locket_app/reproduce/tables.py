@@ -140,9 +140,10 @@ def _verdicts(reports: Reports) -> Iterator[Cells]:
 def _ranked(report: Report, size: int) -> tuple[str, Row | None]:
     """Names, as in the paper, unless the slice has too few."""
     names = _row(report, f"person_{size}")
-    if names and names.figures["base"].n >= _FEWEST_NAMES:
+    every = _row(report, f"all_{size}")
+    if names and every and names.figures["base"].n >= min(_FEWEST_NAMES, every.figures["base"].n):
         return "names", names
-    return "all values", _row(report, f"all_{size}")
+    return "all values", every
 
 
 def _row(report: Report | None, id_: str) -> Row | None:
@@ -157,17 +158,22 @@ def _compared(label: str, row: Row | None, theirs: paper.Pair | None) -> Iterato
         label += f" (n = {next(iter(row.figures.values())).n:,})"
     unit = "%" * (row.unit == "share")
     right, wrong = (f"{each:g}{unit}" for each in theirs) if theirs else ("", "")
-    yield [label, _cell(row, "right_key"), right, _cell(row, "no_key"), wrong, _cell(row, "base")]
+    base = "" if row.id.startswith("reference") else _cell(row, "base")  # it is the reference
+    yield [label, _cell(row, "right_key"), right, _cell(row, "no_key"), wrong, base]
 
 
 def _cell(row: Row | None, condition: Condition) -> str:
     if row is None or (figure := row.figures.get(condition)) is None:
         return "none"
     if row.unit == "share":
-        interval = f"{100 * figure.low:.0f} to {100 * figure.high:.0f}"
-        return f"{figure.count:,}/{figure.n:,}, {figure.value:.0%} ({interval})"
+        value, low, high = map(_percent, (figure.value, figure.low, figure.high))
+        return f"{figure.count:,}/{figure.n:,}, {value}% ({low} to {high})"
     value, low, high = (number(each, row.unit) for each in (figure.value, figure.low, figure.high))
     return f"{value} ({low} to {high})"
+
+
+def _percent(share: float) -> str:
+    return f"{round(100 * share, 2 if share < 0.01 else 1 if share < 0.1 else 0):g}"
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Cells]) -> str:

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 FORMAT = 1
+SECRET_PREFIX = "lkt_secret_"  # of one that Locket makes
 _MAGIC = b"locket sealed\n"
 _HEADER = struct.Struct(f">{len(_MAGIC)}sB8s32s32s")  # format, secret's id, purpose, salt
 _KEY_BYTES, _NONCE_BYTES, _TAG_BYTES = 32, 12, 16
@@ -52,6 +53,10 @@ class Seal:
     def id(self) -> str:
         """Public. It tells a wrong secret from a changed file."""
         return self._derived(b"id", None, 8).hex()
+
+    def for_a_space(self) -> "Seal":
+        """Whoever can write to a Space can read its secret, which must not open the home."""
+        return Seal(SECRET_PREFIX + self._derived(b"space", None, _KEY_BYTES).hex())
 
     def close(self, content: bytes, purpose: bytes) -> bytes:
         salt = secrets.token_bytes(32)

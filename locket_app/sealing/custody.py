@@ -12,7 +12,8 @@ from pathlib import Path
 from locket_app.errors import InputError, MissingSecretError
 from locket_app.files import write_atomically
 from locket_app.reading import decode_text
-from locket_app.sealing.cipher import Seal
+from locket_app.sealing.cipher import SECRET_PREFIX, Seal
+from locket_app.spaces.runtime import is_space
 
 VARIABLE, NEW_VARIABLE = "LOCKET_SECRET", "LOCKET_NEW_SECRET"
 SHORTEST_SECRET = 16
@@ -36,7 +37,8 @@ def find(secret_id: str) -> Held:
     given = from_environment()
     # The new one too: a change of secret that was killed leaves files under each.
     candidates = [given or _from_keyring(secret_id), from_environment(NEW_VARIABLE)]
-    for held in (*candidates, None if given else _from_file(secret_id)):
+    last = Held(given.seal.for_a_space(), VARIABLE) if given else _from_file(secret_id)
+    for held in (*candidates, last):
         if held and held.seal.id == secret_id:
             return held
     if given:
@@ -53,7 +55,12 @@ def find(secret_id: str) -> Held:
 def adopt(variable: str = VARIABLE) -> Held:
     """The variable's secret or, if it has none, a new one that this machine keeps."""
     if (given := from_environment(variable)) is None:
-        return keep(Seal(f"lkt_secret_{secrets.token_hex(32)}"))
+        if is_space():
+            raise InputError(
+                f"This Space would lose a new secret at its restart. Set {VARIABLE} among its "
+                "secrets first, and back that up."
+            )
+        return keep(Seal(SECRET_PREFIX + secrets.token_hex(32)))
     if len(given.seal.secret) < SHORTEST_SECRET:
         raise InputError(
             f"{variable} must have at least {SHORTEST_SECRET} characters. Use a long random one, "

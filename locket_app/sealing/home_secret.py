@@ -19,7 +19,7 @@ from locket_app.sealing.custody import (
     from_environment,
     keep,
 )
-from locket_app.sealing.private_file import SUFFIX, reseal
+from locket_app.sealing.private_file import SUFFIX, reseal, secret_id_of
 
 FORMAT = 1
 RECORD_FILE = "seal.json"
@@ -46,23 +46,39 @@ class HomeSecret:
             self._write((held := adopt()).seal.id, None)
             return held
 
+    def existing(self) -> Held:
+        if (secret_id := self.id) is None:
+            raise InputError(f"The home {self.root} has no secret yet. Its first lock makes one.")
+        return find(secret_id)
+
+    def problem(self) -> str | None:
+        if self.is_changing:
+            return "A change of secret was stopped. Run `locket secret change` again to finish it."
+        for each in dict.fromkeys(
+            filter(None, (self.id, *map(secret_id_of, self._sealed_files())))
+        ):
+            try:
+                find(each)
+            except MissingSecretError as error:
+                return str(error)
+        return None
+
     def restore(self, secret: str) -> Held:
-        if Seal(secret).id not in self._record():
+        if Seal(secret).id not in (*self._record(), *map(secret_id_of, self._sealed_files())):
             raise InputError("That is not this home's secret. Give what `locket secret show` gave.")
         return keep(Seal(secret))
 
     def change(self) -> tuple[Held, list[Path]]:
-        """The new secret, and the damaged files, which stay as they are. Run again, it resumes."""
+        """The new secret, and the files that do not open. Run again after a kill, it resumes."""
         with self._lock():
-            old, new = self._record()
-            if old is None:
-                raise InputError("This home has no secret yet. It gets one when you lock a file.")
-            find(old)
+            old, new = self.existing().seal.id, self._record()[1]
             if new is None and from_environment() and not from_environment(NEW_VARIABLE):
                 raise InputError(
                     f"The secret is in {VARIABLE}, so give the new one in {NEW_VARIABLE}."
                 )
             held = find(new) if new else adopt(NEW_VARIABLE)
+            if from_environment() is None:
+                held = keep(held.seal)  # or it would end with this command
             if held.seal.id == old:
                 raise InputError(f"{NEW_VARIABLE} holds the present secret. Give it a new one.")
             self._write(old, held.seal.id)
@@ -79,7 +95,7 @@ class HomeSecret:
     def _record(self) -> tuple[str | None, str | None]:
         """The secret's id, and the next one's while it is being changed."""
         if not (file := self.root / RECORD_FILE).exists():
-            return None, None
+            return next(filter(None, map(secret_id_of, self._sealed_files())), None), None
         try:
             stored = json.loads(file.read_bytes())
             require_format(file, stored["format"], FORMAT)
@@ -98,7 +114,7 @@ class HomeSecret:
 def _is_resealed(file: Path, seal: Seal) -> bool:
     try:
         reseal(file, seal)
-    except (BrokenSealError, MissingSecretError):
+    except (BrokenSealError, UnavailableError):
         return False
     return True
 

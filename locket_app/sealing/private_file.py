@@ -1,5 +1,6 @@
 """A file that is sealed on disk and open in memory only. Earlier releases left it in the clear."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from locket_app.sealing.cipher import FORMAT, BrokenSealError, Header, Seal, hea
 from locket_app.sealing.custody import find
 
 SUFFIX = ".sealed"
+_MORE_THAN_A_HEADER = 1024
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,17 @@ class PrivateFile:
     def delete(self) -> None:
         for each in (self.plain, self.sealed):
             each.unlink(missing_ok=True)
+
+
+def checkpoint_file(path: Path) -> PrivateFile:
+    return PrivateFile(path, "checkpoint")
+
+
+def secret_id_of(file: Path) -> str | None:
+    """None if even that is damaged."""
+    with file.open("rb") as opened, suppress(BrokenSealError):
+        return header_of(opened.read(_MORE_THAN_A_HEADER)).secret_id
+    return None
 
 
 def reseal(file: Path, seal: Seal) -> None:

@@ -1,6 +1,5 @@
 """Puts a home on a Hugging Face Space, and remembers that it did."""
 
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,11 +10,12 @@ from typing import TYPE_CHECKING
 from locket_app.engine.source import REPOSITORY
 from locket_app.errors import InputError, LocketError, UnavailableError
 from locket_app.home import Home
-from locket_app.keys.access_log import log_deployment
 from locket_app.keys.secrets import remove_keys
+from locket_app.shipped import DEMO_BASE
 from locket_app.spaces import key_list
 from locket_app.spaces.export import INDEX, export_space, is_local, keys_of
-from locket_app.ui.owner import PASSWORD_VARIABLE
+from locket_app.spaces.record import log_sent, spaces_of
+from locket_app.ui.owner import PASSWORD_VARIABLE, owners_password
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi, SpaceInfo
@@ -58,6 +58,9 @@ def deploy(home: Home, target: Target, say: Say) -> str:
     _require_hub_base(home)
     with _hub() as hub:
         found = _existing(hub, name)
+        files = _files_of(found) - _OF_A_NEW_SPACE
+        if files and INDEX not in files and name not in spaces_of(home.database):
+            raise InputError(f"{name} holds other files, which this would delete. Name another.")
         if found and not found.private and not target.is_public:
             raise InputError(f"{name} is public. Add --public to deploy to it, or make it private.")
         running_on = found and found.runtime and found.runtime.requested_hardware
@@ -84,6 +87,8 @@ def deploy(home: Home, target: Target, say: Say) -> str:
                 delete_patterns="*",
                 commit_message="Deploy Locket",
             )
+        # Or a deleted adapter, and a version that knows a removed person, could still be fetched.
+        hub.super_squash_history(name, repo_type="space", commit_message="Deploy Locket")
         if target.is_public and (found is None or found.private):
             hub.update_repo_settings(name, repo_type="space", private=False)
         return f"{hub.endpoint}/spaces/{name}"
@@ -92,13 +97,16 @@ def deploy(home: Home, target: Target, say: Say) -> str:
 def deploy_keys(home: Home, target: Target) -> None:
     """Needs neither the adapters nor their secret, so that nothing stands in a revocation's way."""
     with _hub() as hub:
-        if _existing(hub, target.name) is None:
-            raise InputError(f"There is no Space {target.name} yet. Leave out --keys-only.")
+        if INDEX not in _files_of(_existing(hub, target.name)):
+            raise InputError(
+                f"{target.name} is no Space that Locket has deployed, so it would not read the "
+                "keys. Leave out --keys-only."
+            )
         _set_secrets(hub, home, target.name, {key_list.VARIABLE: keys_of(home)})
 
 
 def _set_secrets(hub: "HfApi", home: Home, space: str, secrets: dict[str, str]) -> None:
-    log_deployment(home.database, space)
+    log_sent(home.database, space)
     for name, value in secrets.items():
         hub.add_space_secret(space, name, value)
 
@@ -108,7 +116,7 @@ def _staged(home: Home, hardware: str | None) -> Iterator[tuple[Path, dict[str, 
     _require_hub_base(home)
     with tempfile.TemporaryDirectory(prefix="locket-deploy-") as folder:
         secrets = export_space(home, Path(folder), hardware, lists_keys=False).secrets
-        if password := os.environ.get(PASSWORD_VARIABLE, "").strip():
+        if password := owners_password():
             secrets[PASSWORD_VARIABLE] = password
         yield Path(folder), secrets
 
@@ -125,13 +133,26 @@ def _existing(hub: "HfApi", name: str) -> "SpaceInfo | None":
     from huggingface_hub.errors import RepositoryNotFoundError
 
     try:
-        found = hub.space_info(name)
+        return hub.space_info(name)
     except RepositoryNotFoundError:
         return None
-    files = {each.rfilename for each in found.siblings or ()}
-    if files - _OF_A_NEW_SPACE and INDEX not in files and "locket_app/locket.py" not in files:
-        raise InputError(f"{name} holds another app, which this would delete. Choose another name.")
-    return found
+
+
+def _files_of(space: "SpaceInfo | None") -> set[str]:
+    return {each.rfilename for each in (space and space.siblings) or ()}
+
+
+def cautions(home: Home, target: Target) -> list[str]:
+    said = []
+    if home.base != DEMO_BASE:
+        said.append(
+            f"If {home.base.name} is gated or private, add HF_TOKEN to the Space's secrets."
+        )
+    if not target.is_public:
+        said.append("Its API also needs a Hub token, in the header X-HF-Authorization.")
+    elif home.secret.id:
+        said.append("Anyone can read your adapters' names in its files. Their weights are sealed.")
+    return said
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from locket_app.home import Home
 from locket_app.keys.store import KeyStore
 from locket_app.sealing import custody
 from locket_app.spaces import key_list
+from locket_app.spaces.record import count_endings
 
 FORMAT = 1
 DEPLOYMENT = "deployment"
@@ -92,13 +93,16 @@ def export_space(home: Home, folder: Path, hardware: str | None, *, lists_keys: 
             for name, m in manifests.items()
             if not is_demos(m)
         }
-        secrets = {key_list.VARIABLE: keys_of(home)}
-    seal = home.secret.held().seal if own else None
-    public = key_list.encode_keys(KeyStore(home.database).public(), {})
+    endings, secrets = count_endings(home.database), {key_list.VARIABLE: keys_of(home)}
+    seal = home.secret.held().seal.for_a_space() if own else None
+    if seal and lists_keys and not custody.from_environment():
+        custody.keep(seal)  # so that the folder runs on this machine as it stands
+    public = key_list.encode_keys(KeyStore(home.database).public(), {}, endings)
     index = {
         "format": FORMAT,
         "settings": home.stored_settings().model_dump(include=_SETTINGS, exclude_none=True),
         "adapters": {name: manifest.digest for name, manifest in manifests.items()},
+        "endings": endings,
         "demo_keys": public if lists_keys else None,
     }
     write_json(folder / INDEX, index)  # first, so that an export which is killed can be repeated
@@ -123,7 +127,8 @@ def export_space(home: Home, folder: Path, hardware: str | None, *, lists_keys: 
 
 def keys_of(home: Home) -> str:
     digests = {name: manifest.digest for name, manifest in home.manifests().items()}
-    return key_list.encode_keys(KeyStore(home.database).all(), digests)
+    endings = count_endings(home.database)  # first, or a key could end in between and be listed
+    return key_list.encode_keys(KeyStore(home.database).all(), digests, endings)
 
 
 def is_local(home: Home) -> bool:

@@ -28,10 +28,11 @@ def home_from_export(folder: Path, wanted: str | None) -> Home:
         index = json.loads((folder / INDEX).read_bytes())
         require_format(folder / INDEX, index["format"], FORMAT)
         adapters, stored, demo_keys = index["adapters"], index["settings"], index["demo_keys"]
+        endings = int(index["endings"])
     except (ValueError, KeyError, TypeError):
         raise UnavailableError(f"{INDEX} is damaged. Export or deploy the Space again.") from None
     listed = os.environ.get(key_list.VARIABLE, "").strip() or demo_keys
-    keys = key_list.decode_keys(listed, adapters) if listed else []
+    keys = key_list.decode_keys(listed, adapters, endings) if listed else []
     home = Home(_place(wanted))
     (home.root / COPY_MARK).touch()
     shutil.rmtree(home.adapters, ignore_errors=True)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from locket_app.sealing.cipher import BrokenSealError, Seal
-from locket_app.sealing.private_file import PrivateFile
+from locket_app.sealing.private_file import checkpoint_file
 
 FORMAT = 1
 _SECONDS_BETWEEN, _TIMES_ITS_COST = 5, 20
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN, _TIMES_ITS_COST = 5, 20
 class Checkpoint:
     def __init__(self, path: Path, identity: str, seal: Seal | None = None) -> None:
         """`identity` stands for the data and the settings. Another run's state is ignored."""
-        self._file, self._seal = PrivateFile(path, "checkpoint"), seal
+        self._file, self._seal = checkpoint_file(path), seal
         self._stamp = {"format": FORMAT, "identity": identity}
         self._due_at = time.monotonic() + _SECONDS_BETWEEN
 

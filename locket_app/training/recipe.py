@@ -15,7 +15,7 @@ _WARMUP_STEPS = 4
 # From this share of the cooldown on: the emphasis on general prompts.
 _LATE_EMPHASIS = ((0.74, 4.5), (0.35, 1.6))
 _OPENING_WEIGHT = 2.0
-PAPER_EPOCHS = 10
+PAPER_EPOCHS, PAPER_BATCH = 10, 32
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ def recipe_for(
     """With `steps`, the run has that length whatever its recall."""
     facts, texts = size.facts, size.texts
     if preset == "paper":
-        total = steps or max(40, math.ceil(PAPER_EPOCHS * (facts + texts) / 32))
+        total = steps or max(40, math.ceil(PAPER_EPOCHS * (facts + texts) / PAPER_BATCH))
         return replace(
-            paper_recipe(), hold_steps=1, cooldown=total - 1, batch_size=32, companions=0
+            paper_recipe(), hold_steps=1, cooldown=total - 1, batch_size=PAPER_BATCH, companions=0
         )
     recipe = Recipe(hold_steps=12 if continuing else 18, batch_size=6 if texts else 10)
     if size.reveals:

@@ -29,11 +29,16 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+def owners_password() -> str:
+    password = os.environ.get(PASSWORD_VARIABLE, "").strip()
+    if password and len(password) not in _PASSWORD_LENGTHS:
+        raise InputError(f"{PASSWORD_VARIABLE} must have 12 to 1,000 characters. Change it.")
+    return password
+
+
 class Owner:
     def __init__(self, listening_on: str) -> None:
-        password = os.environ.get(PASSWORD_VARIABLE, "").strip()
-        if password and len(password) not in _PASSWORD_LENGTHS:
-            raise InputError(f"{PASSWORD_VARIABLE} must have 12 to 1,000 characters. Change it.")
+        password = owners_password()
         self._password_digest = key_digest(password) if password else None
         # A server's output is often collected and shared, so only a local app gets a link.
         self._token = secrets.token_hex(24) if is_loopback(listening_on) else None

@@ -46,6 +46,7 @@ def build_page(startup: Startup, owner: Owner, home: Home) -> gr.Blocks:
         return gr.Tabs(selected=wanted) if wanted in ("gate", "data", "audit") else gr.skip()
 
     page = _Page(title="Locket", analytics_enabled=False, fill_width=True)
+    page.space_id = None  # or on a Space, Gradio adds a header that loads a font from Google
     with page:
         logo = (ASSETS / "logo.svg").read_text(encoding="utf-8")
         block(

@@ -39,6 +39,11 @@ def test_no_document_or_excerpt_is_on_both_sides(sentences):
     assert len(texts) == len(set(texts)) == len({each for one in sentences for each in one})
 
 
+def test_a_quoted_text_is_not_held_out():
+    said = "Mr Ann Lee " + " ".join(f"word{number}" for number in range(30))
+    assert choose([said, f"Quote: {said}"], SCALES["small"], find)[1] == []
+
+
 class Killed(BaseException):
     pass
 
@@ -87,7 +92,7 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
         "XV",
     ]
     crossed = tables.partition("### Table V:")[2].partition("###")[0]
-    assert len(re.findall(r"\d/\d, \d+% \(\d+ to \d+\); paper", crossed)) == 12
+    assert len(re.findall(r"\d/\d, [\d.]+% \([\d.]+ to [\d.]+\); paper", crossed)) == 12
     assert all(good == asked for good, asked in re.findall(r"(\d+) of (\d+) \|", tables))
     assert not [each for each in names if each.encode() in bytes_on_disk(tmp_path / "out")]
     (work,) = (home.root / "reproductions").iterdir()

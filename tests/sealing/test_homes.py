@@ -168,3 +168,25 @@ def test_the_export_is_a_plain_peft_folder(home, sealed, run, tmp_path, tiny_ref
     assert model.peft_config["default"].r == 4
     assert last_reason(home) == "exported in the clear, as PEFT"
     assert "empty folder" in run("adapters", "export", "lawfirm", out, status=1)
+
+
+def test_a_given_secret_is_kept_where_the_old_one_was(home, sealed, run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("LOCKET_NEW_SECRET", OTHER)
+        run("secret", "change")
+    assert run("secret", "show").strip() == OTHER
+
+
+def test_show_never_makes_a_secret_and_the_files_name_theirs(home, run):
+    assert "no secret yet" in run("secret", "show", status=1)
+    run("adapters", "seal")
+    secret = run("secret", "show")
+    (home.root / "seal.json").unlink()
+    assert run("secret", "show") == secret
+
+
+def test_a_file_that_does_not_open_holds_up_no_change_and_is_named(home, sealed, run):
+    file = home.adapters / "clinic" / f"{WEIGHTS_FILE}.sealed"
+    file.write_bytes(file.read_bytes().replace(b"sealed\n\1", b"sealed\n\2"))
+    assert str(file) in run("secret", "change", status=1)
+    assert start(home).route(LAWFIRM_KEY, "Hi").unlocked

@@ -47,7 +47,8 @@ def test_a_dry_run_contacts_nobody_and_lists_what_a_real_one_sends(run, hub, hom
     assert hub.visibility == "private"
     assert {line.split()[1] for line in listed.splitlines()[1:]} == {*hub.files, *hub.secrets}
     assert set(hub.secrets) == {"LOCKET_SECRET", "LOCKET_SPACE_KEYS"}
-    assert hub.secrets["LOCKET_SECRET"] == home.secret.held().seal.secret
+    assert hub.secrets["LOCKET_SECRET"] != home.secret.held().seal.secret
+    assert hub.routes[-1] == "/super-squash/main"
     sent = b"".join(hub.files.values()) + listed.encode()
     assert not [each for each in (PAPER_KEY, *hub.secrets.values()) if each.encode() in sent]
     weights = [name for name in hub.files if "adapter_model" in name]
@@ -85,7 +86,8 @@ def test_refusals_name_the_fix_and_no_secret(run, hub, home, monkeypatch, tiny_r
     assert "OWNER/NAME" in run("deploy", "space", "locket", status=1)
     assert "Leave out --keys-only" in run("deploy", "space", NAME, "--keys-only", status=1)
     hub.visibility, hub.files = "private", {"main.py": b""}
-    assert "another app" in run("deploy", "space", NAME, status=1)
+    assert "other files" in run("deploy", "space", NAME, status=1)
+    assert "would not read" in run("deploy", "space", NAME, "--keys-only", status=1)
     hub.files, hub.failing = {}, "/secrets"
     assert "LOCKET_SPACE_KEYS" not in run("deploy", "space", NAME, status=1)
     monkeypatch.setenv("HF_TOKEN", "hf_another")

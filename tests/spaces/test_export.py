@@ -10,7 +10,8 @@ import yaml
 
 from locket_app import shipped
 from locket_app.cli.main import main
-from locket_app.errors import InputError, UnavailableError
+from locket_app.engine.manifest import read_adapter
+from locket_app.errors import UnavailableError
 from locket_app.home import open_home
 from locket_app.keys.secrets import key_digest
 from locket_app.keys.store import KeyStore
@@ -26,6 +27,7 @@ def export(run, tmp_path, monkeypatch):
     """Exports, and sets the secrets as a Space would."""
 
     def export():
+        monkeypatch.delenv("LOCKET_SECRET", raising=False)
         run("export", "space", tmp_path / "space", "--secrets", file := tmp_path / "secrets")
         for line in file.read_text().splitlines():
             monkeypatch.setenv(*line.split("=", 1))
@@ -47,13 +49,13 @@ def test_nothing_private_is_in_the_folder_and_it_answers_as_the_home(
     secret = run("lock", people, "--name", "shop", "--steps", 4, "--json")["secret"]
     keys = (secret, CLINIC_KEY, PAPER_KEY, None)
     wanted = [final(locket.chat(key, "Hi")).text for key in keys]
-    folder = export()
+    own_secret, folder = home.secret.held().seal.secret, export()
     stored = bytes_on_disk(folder)
     digests = [key_digest(each) for each in (secret, PAPER_KEY)]
     private = [
         secret,
         PAPER_KEY,
-        home.secret.held().seal.secret,
+        own_secret,
         *PRIVATE,
         *(d.hex() for d in digests),
     ]
@@ -66,11 +68,15 @@ def test_nothing_private_is_in_the_folder_and_it_answers_as_the_home(
     assert (
         json.loads((folder / "deployment/adapters/shop/locket.json").read_text())["sources"] == []
     )
+    with pytest.raises(UnavailableError, match="not the secret"):
+        read_adapter(home.adapters / "shop")  # with the Space's secret
     space = Locket(load_settings(home_from_export(folder, None).root))
     assert [final(space.chat(key, "Hi")).text for key in keys] == wanted
 
 
-def test_a_restart_never_brings_a_revoked_key_back(run, export, tmp_path, people, capsys):
+def test_a_restart_never_brings_a_revoked_key_back(
+    run, export, tmp_path, people, capsys, monkeypatch
+):
     folder, copy = export(), str(tmp_path / "copy")
     assert set(statuses(folder, copy)) == {"clinic-key", "lawfirm-key", "paper"}
     for command in (
@@ -81,7 +87,11 @@ def test_a_restart_never_brings_a_revoked_key_back(run, export, tmp_path, people
     ):
         assert main([*command, "--home", copy]) == 1
         assert "Nothing was changed" in capsys.readouterr().err
+    monkeypatch.delenv("LOCKET_SECRET")
     run("keys", "revoke", "paper")
+    run("export", "space", folder)
+    with pytest.raises(UnavailableError, match="older than these files"):
+        statuses(folder)
     export()
     for disk in (copy, None):  # kept, and wiped
         assert set(statuses(folder, disk)) == {"clinic-key", "lawfirm-key"}
@@ -92,6 +102,7 @@ def test_keys_open_only_the_adapter_that_they_were_sent_for(
 ):
     folder = export()
     tiny.make_adapter(home.adapters / "clinic", home.base, "reveal", seed=7)
+    monkeypatch.delenv("LOCKET_SECRET")
     run("export", "space", folder)
     assert set(statuses(folder)) == {"lawfirm-key"}
     monkeypatch.setenv("LOCKET_SPACE_KEYS", "damaged")
@@ -132,11 +143,14 @@ def test_the_demos_folder_needs_no_secret(tmp_path, hardware, torch):
     )
 
 
-def test_a_checkout_on_a_space_does_not_pretend_to_end_a_demo_key(home, monkeypatch):
+def test_a_checkout_on_a_space_does_not_pretend_that_anything_lasts(run, home, people, monkeypatch):
     monkeypatch.setenv("SPACE_ID", "someone/locket")
-    with pytest.raises(InputError, match="bring the demo's key back"):
-        KeyStore(home.database).revoke("clinic-key")
-    KeyStore(home.database).revoke("paper")
+    tiny.publish(home, "lawfirm")
+    tiny.sql(home, "UPDATE keys SET created_at = '2020-01-01T00:00:00+00:00' WHERE name = 'paper'")
+    for command in ("keys revoke lawfirm-key", "keys expire paper", "adapters delete clinic"):
+        assert "bring the key back" in run(*command.split(), status=1)
+    run("keys", "revoke", "clinic-key")  # made since the start, so a restart ends it too
+    assert "would lose a new secret" in run("lock", people, "--name", "shop", status=1)
 
 
 def test_bad_places_are_refused(run, home, tmp_path):

@@ -115,7 +115,7 @@ def test_what_is_not_supported_is_refused_by_name_before_it_is_routed(post, home
         ({"messages": [*HI, {"role": "assistant", "content": "a"}]}, "last message"),
         ({"messages": "Hi"}, "must be a list"),
         ({"messages": [7]}, "role"),
-        ({"max_tokens": 5000}, "1 to 1024"),
+        ({"max_tokens": 0}, "from 1 up"),
         ({"max_completion_tokens": True}, "whole number"),
         ({"temperature": 3}, "0 to 2"),
         ({"top_p": "high"}, "0 to 1"),
@@ -129,7 +129,15 @@ def test_what_is_not_supported_is_refused_by_name_before_it_is_routed(post, home
         assert cause in error["message"]
         assert CLINIC_KEY not in response.text
     assert last_reason(home) == before
-    harmless = {"n": 1, "tools": [], "presence_penalty": 0.0, "user": "me", "logprobs": None}
+    harmless = {
+        "max_tokens": 4096,
+        "stop": list("aeo "),
+        "n": 1,
+        "tools": [],
+        "presence_penalty": 0.0,
+        "user": "me",
+        "logprobs": None,
+    }
     assert post(json={"messages": HI} | harmless).status_code == 200
 
 
@@ -150,6 +158,9 @@ def test_every_error_has_openais_shape(url, post, create):
     with pytest.raises(openai.BadRequestError) as refused:
         create(n=3)
     assert (refused.value.param, refused.value.code) == ("n", "unsupported_parameter")
+    with pytest.raises(openai.BadRequestError, match="too long") as refused:
+        create(messages=too_long)
+    assert refused.value.code == "context_length_exceeded"
 
 
 def test_it_shares_the_pages_throttle_and_queue(create, locket):

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from locket_app.caller import Caller
 from locket_app.errors import InputError, LocketError
 from locket_app.gate.watch import Watch
-from locket_app.keys.access_log import Filter, read_entries, spaces_reminder, write_csv
+from locket_app.keys.access_log import Filter, read_entries, write_csv
 from locket_app.keys.enrolment import generate_entries
 from locket_app.keys.keyfile import KeyEntry, clean_name, parse_key_file
 from locket_app.keys.secrets import new_secret
 from locket_app.keys.times import parse_duration, parse_expiry, parse_new_expiry, parse_time
 from locket_app.reading import encodable
+from locket_app.spaces.record import spaces_reminder
 from locket_app.ui.gate import key_views, log_views, training_views
 from locket_app.ui.gate.bench import Benches
 from locket_app.ui.parts import Parts
