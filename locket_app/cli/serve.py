@@ -1,6 +1,7 @@
 """`locket serve`, which is also `python app.py`."""
 
 import argparse
+import asyncio
 import os
 import sys
 from functools import partial
@@ -41,7 +42,14 @@ def has_desktop() -> bool:
     )
 
 
+def _unless_a_spare_loop(ignored: "sys.UnraisableHookArgs") -> None:
+    """Gradio drops event loops without closing them, and collecting one can print a traceback."""
+    if ignored.object is not asyncio.BaseEventLoop.__del__:
+        sys.__unraisablehook__(ignored)
+
+
 def _serve(options: argparse.Namespace) -> int:
+    sys.unraisablehook = _unless_a_spare_loop
     if options.exported:
         from locket_app.spaces.starting import home_from_export
 

@@ -25,6 +25,13 @@ _NOTICES = {
 _PITCH = (
     "<b>Lock your own data.</b> From a file to a key that opens it, and a fallback that doesn't."
 )
+_STEPS = (
+    '<ol class="steps">'
+    "<li><b>Choose a file</b>A table, documents or conversations. Check what is private.</li>"
+    "<li><b>Watch it learn</b>One adapter learns the data, and the fallback its scrubbed form.</li>"
+    "<li><b>Take the key</b>It is shown once. The Audit tab then measures what still leaks.</li>"
+    "</ol>"
+)
 
 
 class DataTab:
@@ -48,7 +55,9 @@ class DataTab:
             self._drafts.drop(caller.browser)
             text = f"{_PITCH} Only the owner can, here or with <code>locket lock FILE</code>."
             banner = scope_banner("none", text, sign_in(self._owner.has_password))
-            return self._layout.updates(dict.fromkeys(self._layout.parts, "") | {"scope": banner})
+            return self._layout.updates(
+                dict.fromkeys(self._layout.parts, "") | {"scope": banner + _STEPS}
+            )
         try:
             if not self._startup.finished.is_set():
                 raise LocketError("This tab opens once the model has loaded.")
