@@ -20,7 +20,7 @@ from locket_app.demo.keys import WRONG_DEMO_KEY, demo_keys
 from locket_app.demo.records import organisations
 from locket_app.engine.base import MEMORY_FACTOR, Base, load_base
 from locket_app.engine.hardware import explain_out_of_memory, free_memory, has_own_gpu
-from locket_app.engine.source import ModelRef, Progress, access_advice, folder_on_disk
+from locket_app.engine.source import ModelRef, Progress, weight_bytes
 from locket_app.errors import LocketError, UnavailableError
 from locket_app.lessons.lesson import Turn
 from locket_app.locket import Locket
@@ -65,7 +65,7 @@ def machine() -> dict[str, Any]:
 
 def fit(ref: ModelRef) -> dict[str, Any]:
     """An estimate from the size of the weights, which are not downloaded for it."""
-    size, on_gpu = _weight_bytes(ref), has_own_gpu()
+    size, on_gpu = weight_bytes(ref), has_own_gpu()
     free = torch.cuda.mem_get_info()[0] if on_gpu else free_memory()
     found: dict[str, Any] = {"model": ref.name, "weights_gb": round(size / 1e9, 2)}
     for use, form in (("serving", "auto"), ("training", "trainable")):
@@ -169,21 +169,3 @@ def _checked(name: str, work: Callable[[], str]) -> Check:
     except Exception as error:  # finding these is what it is for
         detail = f"{type(error).__name__}: {error}"
     return Check(name, passed, detail, round(time.monotonic() - started, 1))
-
-
-def _weight_bytes(ref: ModelRef) -> int:
-    from huggingface_hub import HfApi
-
-    if folder := folder_on_disk(ref):
-        size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
-    else:
-        try:
-            found = HfApi().model_info(ref.name, revision=ref.revision, files_metadata=True)
-        except Exception as error:
-            advice = access_advice(ref.name, error) or "Check the name and the network connection."
-            raise UnavailableError(f"{ref.name} could not be looked up. {advice}") from error
-        files = (each for each in found.siblings or () if each.rfilename.startswith("model"))
-        size = sum(each.size or 0 for each in files if each.rfilename.endswith(".safetensors"))
-    if not size:
-        raise UnavailableError(f"{ref.name} has no safetensors weights. Choose another model.")
-    return size

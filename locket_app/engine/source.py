@@ -86,6 +86,25 @@ def fetch_model(ref: ModelRef, progress: Progress = no_progress) -> Path:
         ) from error
 
 
+def weight_bytes(ref: ModelRef) -> int:
+    """Without downloading them."""
+    from huggingface_hub import snapshot_download
+
+    if folder := folder_on_disk(ref):
+        sizes = {file.name: file.stat().st_size for file in folder.iterdir()}
+    else:
+        try:
+            quiet = _reporting_bar("", no_progress)
+            files = snapshot_download(ref.name, dry_run=True, tqdm_class=quiet, **_wanted(ref))
+        except Exception as error:
+            advice = access_advice(ref.name, error) or "Check the name and the network connection."
+            raise UnavailableError(f"{ref.name} could not be looked up. {advice}") from error
+        sizes = {file.filename: file.file_size for file in files}
+    if not (size := sum(each for name, each in sizes.items() if name.endswith(".safetensors"))):
+        raise UnavailableError(f"{ref.name} has no safetensors weights. Choose another model.")
+    return size
+
+
 def pinned(ref: ModelRef, progress: Progress = no_progress) -> ModelRef:
     """A folder by its full path, or a repository at the commit that it stands at now."""
     if (folder := Path(ref.name).expanduser()).is_dir():

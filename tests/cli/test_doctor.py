@@ -21,7 +21,7 @@ def test_every_check_runs_and_the_home_is_left_alone(run, home, tiny_ref):
 
 
 def test_a_model_that_does_not_fit_is_not_loaded(home, monkeypatch, capsys):
-    monkeypatch.setattr(doctor, "_weight_bytes", lambda ref: 10**15)
+    monkeypatch.setattr(doctor, "weight_bytes", lambda ref: 10**15)
     assert main(["doctor", "--model", "someone/huge", "--home", str(home.root)]) == 1
     said = capsys.readouterr().out
     assert ("does not fit" in said, "route" in said) == (True, False)

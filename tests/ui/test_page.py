@@ -131,15 +131,12 @@ def test_every_tab_fits_a_phone(tab, url):
         "Chat": "#chat",
         "Audit": "#audit-top",
         "Gate": "#gate-tab .scope",
+        "Your data": ".steps",
         "Records": ".records",
         "How it works": ".diagram",
     }
     for name, landmark in landmarks.items():
-        if (shown := tab.get_by_role("tab", name=name)).count():
-            shown.click()
-        else:  # the last ones are in a menu
-            tab.locator(".overflow-menu > button").click()
-            tab.locator(".overflow-dropdown").get_by_text(name).click()
+        tab.get_by_role("tab", name=name).press("Enter")
         expect(tab.locator(landmark).first).to_be_visible()
         box = tab.locator(landmark).first.bounding_box()
         assert box["x"] + box["width"] <= 390
