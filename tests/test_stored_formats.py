@@ -6,13 +6,17 @@ from pathlib import Path
 from locket_app.adapters.clear import seal_all
 from locket_app.adapters.store import AdapterStore
 from locket_app.data.read import read_dataset
+from locket_app.engine.manifest import read_adapter
+from locket_app.home import Home
 from locket_app.jobs.inheritance import inheritance_for
-from locket_app.jobs.job import all_jobs
+from locket_app.jobs.job import Job, all_jobs
 from locket_app.jobs.plan import data_for, retraining
 from locket_app.jobs.running import run_job
 from locket_app.keys.access_log import Filter, read_entries
+from locket_app.lessons.scrubbed import read_sets
 from locket_app.locket import Locket
 from locket_app.settings import load_settings
+from locket_app.spaces.starting import home_from_export
 from tests.tiny import bytes_on_disk, final
 
 V1_ROUTES = {
@@ -70,3 +74,21 @@ def test_a_version_1_home_with_a_users_data_opens_whole(tmp_path, monkeypatch):
     ]
     run_job(job)
     assert store.require("tier").manifest.privacy["target_epsilon"] == 2
+
+
+def test_version_1_sealed_files_and_a_space_open_whole(tmp_path, monkeypatch):
+    stored = Path(__file__).parent / "stored"
+    home = Home(stored / "v1_sealed" / "home")
+    monkeypatch.setenv("LOCKET_SECRET", "the secret of a stored test home")
+    assert (home.secret.existing().place, home.secret.problem()) == ("LOCKET_SECRET", None)
+    assert read_adapter(home.adapters / "masked").manifest.policy == "mask"
+    assert [each.name for each in read_sets(home.adapters / "masked")] == ["shop"]
+    assert Job(home, "tier").inputs()[0].deny == ("zephyr",)
+
+    for line in (stored / "v1_sealed" / "secrets.txt").read_text().splitlines():
+        monkeypatch.setenv(*line.split("=", 1))
+    shutil.copytree(stored / "v1" / "model", tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
+    space = Locket(load_settings(home_from_export(stored / "v1_sealed", "copy").root))
+    assert space.route("lkt_bBK9dQQ8YHRk1jgDPWwmmG2stMbZ", "Hi").adapter == "shop"
+    assert space.route(None, "Hi").notice is None
