@@ -60,7 +60,7 @@ class Completion:
 
 def parse_completion(body: bytes) -> Completion:
     try:
-        given = json.loads(body)
+        given = json.loads(body, parse_float=_number)
     except (ValueError, RecursionError):
         raise InputError("The body is not valid JSON. Send one object, in UTF-8.") from None
     if not isinstance(given, dict):
@@ -83,6 +83,11 @@ def parse_completion(body: bytes) -> Completion:
         streams,
         options.get("include_usage") is True,
     )
+
+
+def _number(text: str) -> float:
+    """Some languages write 12 as 12.0."""
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def _refuse_unsupported(fields: dict[str, Any]) -> None:

@@ -130,7 +130,7 @@ def test_what_is_not_supported_is_refused_by_name_before_it_is_routed(post, home
         assert CLINIC_KEY not in response.text
     assert last_reason(home) == before
     harmless = {
-        "max_tokens": 4096,
+        "max_tokens": 4096.0,
         "stop": list("aeo "),
         "n": 1,
         "tools": [],
