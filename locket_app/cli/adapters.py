@@ -117,6 +117,7 @@ def _fallback(options: argparse.Namespace) -> int:
     _store(options).choose_fallback(options.name)
     start_locket(settings_from(options))  # which refits the gate for it
     say(f"{options.name} now answers every request that has no live key.")
+    remind_of_spaces(home_from(options), keys_only=False)
     return 0
 
 

@@ -159,7 +159,9 @@ def _enrol(options: argparse.Namespace, entries: Sequence[KeyEntry], reason: str
     home, settings = home_from(options), settings_from(options)
     check_entries(entries, KeyStore(home.database), home.owners_rules())
     keyring = start_locket(settings).keyring
-    return keyring.add(entries, reason, parse_expiry(options.expires), terminal_watch())
+    added = keyring.add(entries, reason, parse_expiry(options.expires), terminal_watch())
+    remind_of_spaces(home)
+    return added
 
 
 def _fields(entry: KeyEntry) -> dict[str, str]:

@@ -71,6 +71,16 @@ def test_a_revocation_reaches_the_space_whatever_else_fails(
     assert keys_after_a_restart() == {"lawfirm-key"}
 
 
+def test_a_new_key_or_fallback_is_said_to_need_a_deployment(run, hub, home, capsys):
+    run("deploy", "space", NAME)
+    for change, flag in (
+        (["keys", "add", "new", "--adapter", "clinic"], " --keys-only"),
+        (["adapters", "fallback", home.fallback], ""),
+    ):
+        assert main([*change, "--home", str(home.root)]) == 0
+        assert f"`locket deploy space {NAME}{flag}`" in capsys.readouterr().err
+
+
 def test_a_second_deployment_drops_what_is_gone_and_keeps_the_hardware(run, hub):
     run("deploy", "space", NAME, "--hardware", "zero-a10g", "--public")
     run("adapters", "delete", "lawfirm")

@@ -105,7 +105,8 @@ class Actions:
         ]
         reason = "issued" if generated else "imported"
         added = yield from self._add(mapped, reason, None)
-        yield self._changed(added if generated else []) | self._preview([], generated=False)
+        changed = self._changed(added if generated else []) | self._notice()
+        yield changed | self._preview([], generated=False)
 
     def _start_over(self) -> Iterator[Parts]:
         self._bench.require_idle()
@@ -118,22 +119,22 @@ class Actions:
     def _issue(self) -> Iterator[Parts]:
         entry = KeyEntry(clean_name(self._text("name")), self._text("adapter"), new_secret())
         added = yield from self._add([entry], "issued", parse_expiry(self._text("expires")))
-        yield self._changed(added)
+        yield self._changed(added) | self._notice()
 
     def _rotate(self) -> Iterator[Parts]:
         keyring, name = self._own(), self._text("name")
         overlap = parse_duration(self._text("overlap"))
         keyring.store.require_live(name)
         entry = yield from self._watch("training", lambda to: keyring.rotate(name, overlap, to))
-        yield self._changed([entry]) | self._ended()
+        yield self._changed([entry]) | self._notice()
 
     def _expire(self) -> Iterator[Parts]:
         self._own().store.expire(self._text("name"), parse_new_expiry(self._text("when")))
-        yield self._lists() | self._ended()
+        yield self._lists() | self._notice()
 
     def _revoke(self) -> Iterator[Parts]:
         self._own().store.revoke(name := self._text("name"))
-        yield self._lists() | self._ended(
+        yield self._lists() | self._notice(
             f"{name} is revoked. It opens nothing from the next request on."
         )
 
@@ -227,7 +228,7 @@ class Actions:
         parts = self._lists() | {"training": training_views.training(job, live)}
         return parts | ({"secrets": key_views.new_secrets(secrets)} if secrets else {})
 
-    def _ended(self, done: str = "") -> Parts:
+    def _notice(self, done: str = "") -> Parts:
         said = f"{done} {spaces_reminder(self._own().database)}".strip()
         return {"keys_notice": confirmation(said)} if said else {}
 
