@@ -85,3 +85,6 @@ def test_the_installed_wheel_serves_the_demo_from_an_empty_folder_offline(wheel,
             chat = openai.OpenAI(base_url=f"{url}v1", api_key=key).chat.completions
             assert wanted in chat.create(model="any", messages=question).choices[0].message.content
     assert not [line for line in said if "CONTACTED" in line or "locket_app" in line]
+    program = "import locket_app; print(locket_app.Deployment('home').chat('Hi').route.adapter)"
+    ran = subprocess.run([python, "-c", program], cwd=empty, capture_output=True, text=True)
+    assert (ran.stdout.strip(), "CONTACTED" in ran.stderr) == ("masked", False), ran.stderr

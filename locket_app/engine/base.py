@@ -1,6 +1,7 @@
 """Loads the frozen base model, in the form that suits this device."""
 
 import logging
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -120,8 +121,7 @@ def load_base(
     folder = fetch_model(ref, progress)
     progress("Loading the base model in 4 bits", None)
     transformers_logging.disable_progress_bar()
-    # On import it suggests an optional CPU kernel, which only the forced `nf4` form would use.
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    _import_bitsandbytes_offline()
     if not has_own_gpu():
         weight_bytes = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
         require_memory(weight_bytes * MEMORY_FACTOR[form])
@@ -142,6 +142,22 @@ def load_base(
             f"{ref.name} has no chat template. Choose an instruction-tuned model."
         )
     return Base(ref, model.eval().requires_grad_(False), tokenizer, precision)
+
+
+def _import_bitsandbytes_offline() -> None:
+    """On a CPU with AVX-512, its import would download a compiled kernel from the Hub and run it.
+
+    It does without one if the `kernels` package seems to be missing, but warns.
+    """
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    modules = cast(dict[str, Any], sys.modules)
+    kernels, modules["kernels"] = modules.get("kernels"), None
+    try:
+        import bitsandbytes  # noqa: F401
+    finally:
+        del modules["kernels"]
+        if kernels:
+            modules["kernels"] = kernels
 
 
 def _load_model(ref: ModelRef, folder: Path, form: Form, cache: Path | None) -> tuple[Any, str]:
