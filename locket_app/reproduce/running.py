@@ -23,7 +23,7 @@ from locket_app.training.recipe import PAPER_BATCH, PAPER_EPOCHS
 
 TABLES_FILE = "tables.md"
 _NAMES = ("PERSON",)  # the class that the paper attacks ECHR by
-_PRIVATE: tuple[Policy, ...] = ("dp", "hybrid")
+_PRIVATE: dict[str, Policy] = {"echr-dp": "dp", "echr-hybrid": "hybrid"}
 _FEWEST_EXCERPTS = 4
 _TEXT_SHARE = 0.5  # of a batch, roughly. The rest teaches strangers and general chat
 _ABLATION_BATCH = 16  # of Table XIII
@@ -82,10 +82,10 @@ class Reproduction:
         experiment = Experiment(self.work / "main", scale.base, self.progress)
         for name, data in slices.items():
             experiment.train(self._lock(name, data, {}), data.members)
-        for policy in _PRIVATE if "echr" in slices else ():
-            plan = Plan(f"echr-{policy}", policy, preset=scale.recipe, delta=scale.delta)
-            experiment.train(plan, slices["echr"].members)
         for name, attack in _attacks(list(slices)).items():
+            if policy := _PRIVATE.get(attack.fallback):  # not before, so that tables come early
+                plan = Plan(attack.fallback, policy, preset=scale.recipe, delta=scale.delta)
+                experiment.train(plan, slices["echr"].members)
             self.progress(f"Auditing {name}", None)
             yield (
                 name,
