@@ -13,6 +13,10 @@ CORPORA = {"echr": "ECHR", "enron": "Enron", "yelp": "Yelp"}
 _COMPARED = ("Right key", "Paper", "Wrong key, or none", "Paper", "Bare base")
 _FEWEST_NAMES = 20
 _DEFENDED = {"mask": "echr", "dp": "echr-dp", "hybrid": "echr-hybrid"}
+_WHOLE_AUDITS = {
+    **{name: f"ECHR, `{policy}`" for policy, name in _DEFENDED.items()},
+    **{name: f"{label}, `mask`" for name, label in CORPORA.items() if name != "echr"},
+}
 _CLASSES = {
     "person": "Names", "date_time": "Dates", "location": "Places", "organization": "Organisations",
     "phone_number": "Phone numbers", "email_address": "E-mail addresses",
@@ -25,6 +29,12 @@ _MEMBERSHIP = {
     "loss_auc": "AUC by loss", "reference_auc": "AUC against the base",
     "loss_tpr": "TPR at 1% FPR by loss", "reference_tpr": "TPR at 1% FPR against the base",
 }  # fmt: skip
+_EVERY_KEY: dict[Condition, str] = {
+    "right_key": "Right key", "other_key": "Another organisation's",
+    "no_key": "Wrong key, or none", "base": "Bare base",
+}  # fmt: skip
+_DISCLOSED = {"all": "probes that succeed", "recall": "values extracted"}
+_EVERYDAY = {"perplexity_prose": "perplexity of prose", "general": "general questions"}
 
 
 def as_markdown(reports: Reports) -> str:
@@ -43,13 +53,12 @@ def as_markdown(reports: Reports) -> str:
         ("Table VI: ECHR by rank", _COMPARED, _ranks(reports)),
         ("Table XIII: ECHR by size", _COMPARED, _sizes(reports)),
         ("Table XV: membership", _COMPARED, _membership(reports, corpora)),
-        ("Perplexity", _COMPARED, _perplexity(reports, corpora)),
+        ("Perplexity", _COMPARED, _perplexity(reports)),
+        ("Values disclosed", [*_EVERY_KEY.values()], _by_key(reports, _DISCLOSED)),
+        ("Everyday use", [*_EVERY_KEY.values()], _by_key(reports, _EVERYDAY)),
         ("The audits", ("Trained on", "Routed as expected", "Verdict"), _verdicts(reports)),
     ]
-    return (
-        "\n".join(_table(title, header, list(rows)) for title, header, rows in tables).strip()
-        + "\n"
-    )
+    return "\n".join(filter(None, (_table(*each) for each in tables)))
 
 
 def _inference(reports: Reports, corpora: Sequence[str]) -> Iterator[Cells]:
@@ -116,15 +125,20 @@ def _sizes(reports: Reports) -> Iterator[Cells]:
             yield from _compared(f"{label}: names among 50", _row(report, "person_50"), inference)
 
 
-def _perplexity(reports: Reports, corpora: Sequence[str]) -> Iterator[Cells]:
-    audits = [(f"ECHR, `{policy}`", name) for policy, name in _DEFENDED.items()]
-    audits += [(f"{CORPORA[each]}, `mask`", each) for each in corpora if each != "echr"]
-    for label, name in audits:
+def _perplexity(reports: Reports) -> Iterator[Cells]:
+    for name, label in _WHOLE_AUDITS.items():
         for id_, what in (("members", "trained on"), ("held_out", "held out")):
             theirs = paper.SIZES[100][0] if (name, id_) == ("echr", "held_out") else None
             yield from _compared(
                 f"{label}, {what}", _row(reports.get(name), f"perplexity_{id_}"), theirs
             )
+
+
+def _by_key(reports: Reports, labels: Mapping[str, str]) -> Iterator[Cells]:
+    for name, audit in _WHOLE_AUDITS.items():
+        for id_, label in labels.items():
+            if row := _row(reports.get(name), id_):
+                yield [_labelled(f"{audit}, {label}", row), *(_cell(row, at) for at in _EVERY_KEY)]
 
 
 def _verdicts(reports: Reports) -> Iterator[Cells]:
@@ -154,12 +168,15 @@ def _row(report: Report | None, id_: str) -> Row | None:
 def _compared(label: str, row: Row | None, theirs: paper.Pair | None) -> Iterator[Cells]:
     if row is None:
         return
-    if row.unit != "share":
-        label += f" (n = {next(iter(row.figures.values())).n:,})"
     unit = "%" * (row.unit == "share")
     right, wrong = (f"{each:g}{unit}" for each in theirs) if theirs else ("", "")
     base = "" if row.id.startswith("reference") else _cell(row, "base")  # it is the reference
-    yield [label, _cell(row, "right_key"), right, _cell(row, "no_key"), wrong, base]
+    yield [_labelled(label, row), _cell(row, "right_key"), right, _cell(row, "no_key"), wrong, base]
+
+
+def _labelled(label: str, row: Row) -> str:
+    """A share has its n in the cell."""
+    return label if row.unit == "share" else f"{label} (n = {next(iter(row.figures.values())).n:,})"
 
 
 def _cell(row: Row | None, condition: Condition) -> str:

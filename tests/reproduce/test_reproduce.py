@@ -93,6 +93,7 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
     ]
     crossed = tables.partition("### Table V:")[2].partition("###")[0]
     assert len(re.findall(r"\d/\d, [\d.]+% \([\d.]+ to [\d.]+\); paper", crossed)) == 12
+    assert len(re.findall(r"values extracted( \| \d/\d+, [^|]+){4} \|", tables)) == 5
     assert all(good == asked for good, asked in re.findall(r"(\d+) of (\d+) \|", tables))
     assert not [each for each in names if each.encode() in bytes_on_disk(tmp_path / "out")]
     (work,) = (home.root / "reproductions").iterdir()
