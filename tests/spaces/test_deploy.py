@@ -12,11 +12,15 @@ from tests.spaces.hub import NAME, TOKEN, Hub
 from tests.tiny import PAPER_KEY, write_manifest
 
 
-@pytest.fixture
-def hub(home, monkeypatch):
-    home.change_settings(model="someone/base")
+def name_the_base(home, model):
+    home.change_settings(model=model)
     for name, manifest in home.manifests().items():
         write_manifest(home.adapters / name, manifest.policy, home.base, {})
+
+
+@pytest.fixture
+def hub(home, monkeypatch):
+    name_the_base(home, "someone/base")
     with Hub() as hub:
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
@@ -71,8 +75,9 @@ def test_a_revocation_reaches_the_space_whatever_else_fails(
     assert keys_after_a_restart() == {"lawfirm-key"}
 
 
-def test_a_new_key_or_fallback_is_said_to_need_a_deployment(run, hub, home, capsys):
+def test_a_new_key_or_fallback_is_said_to_need_a_deployment(run, hub, home, capsys, tiny_ref):
     run("deploy", "space", NAME)
+    name_the_base(home, tiny_ref.name)  # a new key needs a base that loads
     for change, flag in (
         (["keys", "add", "new", "--adapter", "clinic"], " --keys-only"),
         (["adapters", "fallback", home.fallback], ""),
