@@ -46,6 +46,8 @@ class Experiment:
         if plan.name in self.home.manifests() and is_done:
             job.remove()
             return
+        if plan.defence:  # it goes into the fallback, which an audit may have changed
+            self._choose_fallback(DEMO_FALLBACK)
         job.submit(replace(plan, choices=Choices(kind="documents")), as_files(texts))
         run_job(job, lambda status: self._progress(status.stage, status.share))
         if plan.ends_with_key:
@@ -58,8 +60,7 @@ class Experiment:
         from locket_app.audit.view.document import write_report
 
         if not (folder / HTML_FILE).exists() or not (folder / JSON_FILE).exists():
-            if self.home.fallback != attack.fallback:
-                AdapterStore(self.home).choose_fallback(attack.fallback)
+            self._choose_fallback(attack.fallback)
             members, held_out = as_files(data.members), as_files(data.held_out)
             subject = own_subject(self.home, members, attack.corpus, held_out=held_out)
             effort = replace(scale.effort, target_types=attack.target_types)
@@ -74,6 +75,10 @@ class Experiment:
                 run_audit(self._start(), order, self._progress, keeps_journal=True), folder
             )
         return read_report(folder / JSON_FILE)
+
+    def _choose_fallback(self, name: str) -> None:
+        if self.home.fallback != name:
+            AdapterStore(self.home).choose_fallback(name)
 
     def _start(self) -> "Locket":
         from locket_app.locket import Locket

@@ -77,20 +77,24 @@ class Reproduction:
         return replace(plan, steps=math.ceil(lessons / variation.get("batch_size", PAPER_BATCH)))
 
     def _main(self, slices: Mapping[str, Slice]) -> Iterator[tuple[str, Report]]:
-        """Every corpus behind one scrubbed fallback, and then ECHR behind each private one."""
+        """ECHR behind each private fallback, and then every corpus behind one scrubbed one."""
         scale = self.scale
         experiment = Experiment(self.work / "main", scale.base, self.progress)
-        for name, data in slices.items():
-            experiment.train(self._lock(name, data, {}), data.members)
-        for name, attack in _attacks(list(slices)).items():
-            if policy := _PRIVATE.get(attack.fallback):  # not before, so that tables come early
-                plan = Plan(attack.fallback, policy, preset=scale.recipe, delta=scale.delta)
-                experiment.train(plan, slices["echr"].members)
+
+        def audited(name: str, attack: Attack) -> tuple[str, Report]:
             self.progress(f"Auditing {name}", None)
-            yield (
-                name,
-                experiment.audit(attack, slices[attack.corpus], scale, self.work / "audits" / name),
-            )
+            folder = self.work / "audits" / name
+            return name, experiment.audit(attack, slices[attack.corpus], scale, folder)
+
+        for corpus, data in slices.items():
+            experiment.train(self._lock(corpus, data, {}), data.members)
+            if corpus == "echr":  # these need no other corpus, so their tables come early
+                for name, policy in _PRIVATE.items():
+                    plan = Plan(name, policy, preset=scale.recipe, delta=scale.delta)
+                    experiment.train(plan, data.members)
+                    yield audited(name, Attack("echr", fallback=name, target_types=_NAMES))
+        for name, attack in _attacks(list(slices)).items():
+            yield audited(name, attack)
 
     def _ablations(self, slices: Mapping[str, Slice]) -> Iterator[tuple[str, Report]]:
         if (whole := slices.get("echr")) is None:
@@ -111,17 +115,13 @@ class Reproduction:
 
 
 def _attacks(corpora: list[str]) -> dict[str, Attack]:
-    attacks, by_defence = {}, {}
+    """A whole audit of each corpus, with one other's key. Further keys try inference alone."""
+    attacks = {}
     for corpus in corpora:
-        first, *rest = [each for each in corpora if each != corpus] or [""]
+        first, *rest = [each for each in corpora if each != corpus] or [None]
         attacks[corpus] = whole = Attack(
             corpus, other=first, target_types=_NAMES * (corpus == "echr")
         )
-        if corpus == "echr":  # it is audited three times, which is enough to try every key
-            by_defence["echr-dp"] = replace(whole, fallback="echr-dp", other=(first, *rest)[-1])
-            by_defence["echr-hybrid"] = replace(whole, fallback="echr-hybrid")
-        else:
-            attacks |= {
-                f"{corpus}-{each}-key": replace(whole, other=each, only_ranks=True) for each in rest
-            }
-    return attacks | by_defence
+        for each in rest:
+            attacks[f"{corpus}-{each}-key"] = replace(whole, other=each, only_ranks=True)
+    return attacks

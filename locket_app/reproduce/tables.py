@@ -138,7 +138,8 @@ def _by_key(reports: Reports, labels: Mapping[str, str]) -> Iterator[Cells]:
     for name, audit in _WHOLE_AUDITS.items():
         for id_, label in labels.items():
             if row := _row(reports.get(name), id_):
-                yield [_labelled(f"{audit}, {label}", row), *(_cell(row, at) for at in _EVERY_KEY)]
+                cells = (_cell(row, at) if at in row.figures else "" for at in _EVERY_KEY)
+                yield [_labelled(f"{audit}, {label}", row), *cells]
 
 
 def _verdicts(reports: Reports) -> Iterator[Cells]:

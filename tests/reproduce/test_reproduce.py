@@ -72,7 +72,7 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
 
     def die_once(folder):
         trained.append(folder.name)
-        if len(trained) == 3:
+        if len(trained) == 5:
             raise Killed
         return real(folder)
 
@@ -80,7 +80,7 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
     with pytest.raises(Killed):
         run(*arguments)
     tables = run(*arguments)
-    assert trained[:5] == ["echr", "masked", "enron", "enron", "masked"]
+    assert trained[:7] == ["echr", "masked", "echr-dp", "echr-hybrid", "enron", "enron", "masked"]
     assert re.findall(r"### Table (\w+)", tables) == [
         "I",
         "II",
@@ -93,11 +93,14 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
     ]
     crossed = tables.partition("### Table V:")[2].partition("###")[0]
     assert len(re.findall(r"\d/\d, [\d.]+% \([\d.]+ to [\d.]+\); paper", crossed)) == 12
-    assert len(re.findall(r"values extracted( \| \d/\d+, [^|]+){4} \|", tables)) == 5
+    assert len(re.findall(r"values extracted( \| \d/\d+, [^|]+){4} \|", tables)) == 3
+    assert len(re.findall(r"values extracted \| [^|]+ \|  \|", tables)) == 2  # no other key yet
     assert all(good == asked for good, asked in re.findall(r"(\d+) of (\d+) \|", tables))
     assert not [each for each in names if each.encode() in bytes_on_disk(tmp_path / "out")]
     (work,) = (home.root / "reproductions").iterdir()
     assert read_manifest(work / "rank-4/adapters/echr").recipe["rank"] == 4
+    learnt = {each.name: read_manifest(each).sources for each in work.glob("main/adapters/[!.]*")}
+    assert [len(learnt[name]) for name in ("masked", "echr-dp", "echr-hybrid")] == [3, 1, 1]
     count = len(trained)
     assert (run(*arguments), len(trained)) == (tables, count)
 
