@@ -118,10 +118,10 @@ def _attacks(corpora: list[str]) -> dict[str, Attack]:
     """A whole audit of each corpus, with one other's key. Further keys try inference alone."""
     attacks = {}
     for corpus in corpora:
-        first, *rest = [each for each in corpora if each != corpus] or [None]
+        others = [each for each in corpora if each != corpus]
         attacks[corpus] = whole = Attack(
-            corpus, other=first, target_types=_NAMES * (corpus == "echr")
+            corpus, other=next(iter(others), None), target_types=_NAMES * (corpus == "echr")
         )
-        for each in rest:
+        for each in others[1:]:
             attacks[f"{corpus}-{each}-key"] = replace(whole, other=each, only_ranks=True)
     return attacks
