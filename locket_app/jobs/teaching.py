@@ -25,6 +25,7 @@ from locket_app.training.privacy import (
     CLIPPING_NORM,
     UNITS,
     epsilon_spent,
+    learning_rate_for,
     noise_for,
     sampling_for,
 )
@@ -123,7 +124,8 @@ class Teacher:
         student = Student(self.base, shape, start)
         identity = (plan.source(material.dataset, policy), start and start.manifest.digest, noise)
         checkpoint = self._checkpoint(f"{name}-private", identity, sampling)
-        trainer = PrivateTrainer(student, units, sampling, noise, checkpoint)
+        rate = learning_rate_for(sampling, plan.preset, continuing=bool(start))
+        trainer = PrivateTrainer(student, units, sampling, noise, rate, checkpoint)
         recipe = trainer.run(self.reporter(f"{name}, with DP-SGD"))
         privacy = {
             "epsilon": epsilon_spent(noise, plan.delta, sampling),

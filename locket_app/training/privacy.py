@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from locket_app.data.dataset import Kind
 from locket_app.errors import InputError
-from locket_app.training.recipe import PAPER_EPOCHS, Preset
+from locket_app.training.recipe import PAPER_EPOCHS, Preset, paper_recipe
 
 DEFAULT_EPSILON, DEFAULT_DELTA = 8.0, 1e-5
 CLIPPING_NORM = 1.0
@@ -18,6 +18,7 @@ UNITS: dict[Kind, str] = {
 
 _EPSILONS, _SMALLEST_DELTA = (0.1, 20.0), 1e-10
 _BATCH, _EPOCHS = 32, 5
+_DRIFT = 0.05  # the learning rate times the root of the steps
 _ENOUGH_UNITS_TIMES_EPSILON = 8000  # a rule of thumb: the noise falls about as this product grows
 
 
@@ -38,6 +39,18 @@ def sampling_for(units: int, preset: Preset = "default", steps: int | None = Non
     return Sampling(units, batch, steps or math.floor(epochs * units / batch))
 
 
+def learning_rate_for(
+    sampling: Sampling, preset: Preset = "default", *, continuing: bool = False
+) -> float:
+    """Under Adam, the noise walks a weight about the rate times the root of the steps.
+
+    With that held, a short run moves far enough to learn, and a long one is no noisier.
+    A continued adapter has skills to lose, so it keeps the low rate.
+    """
+    low = paper_recipe().learning_rate
+    return low if continuing or preset == "paper" else max(low, _DRIFT / math.sqrt(sampling.steps))
+
+
 def check_budget(epsilon: float, delta: float, units: int) -> None:
     if not _EPSILONS[0] <= epsilon <= _EPSILONS[1]:
         raise InputError(
@@ -56,7 +69,7 @@ def too_small_warning(units: int, kind: Kind, epsilon: float) -> str | None:
     if units >= needed:
         return None
     return (
-        f"The data is too small for differential privacy to learn anything: at epsilon {epsilon:g} "
+        f"The data is too small for differential privacy to learn much: at epsilon {epsilon:g} "
         f"the noise drowns {units:,} {kind}, and about {needed:,} are needed. The guarantee "
         "will hold, but the adapter will know little. Add data, or use the mask policy."
     )

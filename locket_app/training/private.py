@@ -21,7 +21,6 @@ from locket_app.training.privacy import CLIPPING_NORM, Sampling
 from locket_app.training.report import Reporter, StepReport
 from locket_app.training.student import Student, logits_of
 
-_LEARNING_RATE = 5e-4
 _TWISTER_STATE = slice(24, 24 + 8 * 624)  # of the bytes that `get_state` gives
 
 
@@ -41,13 +40,14 @@ class PrivateTrainer:
         units: Sequence[Unit],
         sampling: Sampling,
         noise: float,
+        learning_rate: float,
         checkpoint: Checkpoint,
     ) -> None:
         self._student, self._units = student, units
-        self._sampling, self._checkpoint = sampling, checkpoint
+        self._sampling, self._rate, self._checkpoint = sampling, learning_rate, checkpoint
         self._draws, self._noise = torch.Generator(), torch.Generator(student.base.device)
         self.optimizer = DPOptimizer(
-            torch.optim.AdamW(student.parameters, _LEARNING_RATE),
+            torch.optim.AdamW(student.parameters, learning_rate),
             noise_multiplier=noise,
             max_grad_norm=CLIPPING_NORM,
             expected_batch_size=sampling.expected_batch,
@@ -63,14 +63,14 @@ class PrivateTrainer:
             self._student.set_weights(saved["weights"])
             self.optimizer.load_state_dict(saved["optimizer"])
         while done < steps:
-            self.optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - done / steps)
+            self.optimizer.param_groups[0]["lr"] = self._rate * (1 - done / steps)
             loss, tokens, learnt = self._step(done)
             done += 1
             if done == steps or self._checkpoint.is_due:
                 state = {"weights": self._student.weights(), "step": done}
                 self._checkpoint.save(state | {"optimizer": self.optimizer.state_dict()})
             report(StepReport(done, steps, loss, tokens, learnt))
-        facts = {"optimizer": "DP-AdamW", "learning_rate": _LEARNING_RATE, "steps": steps}
+        facts = {"optimizer": "DP-AdamW", "learning_rate": self._rate, "steps": steps}
         return facts | self._student.shape
 
     def _step(self, number: int) -> tuple[float | None, int, int]:

@@ -9,6 +9,7 @@ from locket_app.training.privacy import (
     Sampling,
     check_budget,
     epsilon_spent,
+    learning_rate_for,
     noise_for,
     sampling_for,
     too_small_warning,
@@ -26,7 +27,8 @@ def base(tiny_ref):
 def gradients(base, folder, units, sampling, noise):
     """What the optimiser is given at each step, times the expected batch size."""
     student, seen = Student(base, Recipe(1, rank=4)), []
-    trainer = PrivateTrainer(student, units, sampling, noise, Checkpoint(folder / "state", ""))
+    checkpoint, rate = Checkpoint(folder / "state", ""), learning_rate_for(sampling)
+    trainer = PrivateTrainer(student, units, sampling, noise, rate, checkpoint)
     trainer.optimizer.attach_step_hook(
         lambda _: seen.append(torch.cat([each.grad.flatten() for each in student.parameters]))
     )
@@ -70,6 +72,22 @@ def test_an_empty_batch_gets_its_noise_and_no_two_runs_share_any(base, tmp_path)
     assert empty[0].std() == pytest.approx(3, rel=0.1)
     assert torch.corrcoef(torch.stack([first[0], second[0], first[1]])).triu(1).abs().max() < 0.2
     assert gradients(base, tmp_path / "a", units, sampling, noise=3) == ([], [])
+
+
+@pytest.mark.parametrize("steps", [10, 90])
+def test_a_short_run_moves_the_weights_as_far_as_a_long_one(base, tmp_path, steps):
+    student, sampling = Student(base, Recipe(1, rank=4)), Sampling(50, 1, steps)
+    checkpoint, rate = Checkpoint(tmp_path / "state", ""), learning_rate_for(sampling)
+    trainer = PrivateTrainer(student, [person("one")] * 50, sampling, 1, rate, checkpoint)
+    assert trainer.run(lambda report: None)["learning_rate"] == rate
+    from_zero = [each.flatten() for name, each in student.weights().items() if "lora_B" in name]
+    assert 0.025 < torch.cat(from_zero).std() < 0.05
+
+
+def test_the_papers_preset_and_a_continued_adapter_keep_the_low_learning_rate():
+    short = sampling_for(64)
+    assert learning_rate_for(short) == pytest.approx(0.0112, rel=0.01)
+    assert learning_rate_for(short, "paper") == learning_rate_for(short, continuing=True) == 5e-4
 
 
 @pytest.mark.parametrize(("epsilon", "delta"), [(0, 1e-5), (float("nan"), 1e-5), (8, 0.5), (8, 0)])
