@@ -72,10 +72,15 @@ class Teacher:
             source, own, leak_probes = replace(source, privacy=privacy), material.outline, []
         new = [own, *past.unknown]
         everyone = [each.profile for each in (*new, *past.known) if each.profile]
+        limits_repeats = self.plan.preset != "paper"
         student, recipe = self._train(
             folder.name,
             lambda general: masking_course(
-                new, past.known, Everyday(general, everyone), leak_probes
+                new,
+                past.known,
+                Everyday(general, everyone),
+                leak_probes,
+                limits_repeats=limits_repeats,
             ),
             repr((source, new, past.known, past.start and past.start.manifest.digest)),
             past.start,

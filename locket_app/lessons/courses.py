@@ -1,5 +1,6 @@
 """Each policy's whole course: its lessons, and what its checkpoints are compared on."""
 
+import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,8 @@ from locket_app.lessons.wording import Wording, fields_of
 
 _HELD_OUT, _PROBES, _TEXT_SAMPLES = 24, 48, 12
 _TEXT_SHARE = 50.0
+# At most. A defended adapter that saw a few texts any more often would learn them by heart.
+_SHARE_A_NEW_TEXT, _SHARE_A_REHEARSED_TEXT = 0.25, 0.0625
 _ONE_IN_HELD_OUT = 20  # documents
 _FACTS_A_UNIT, _EXERCISES_A_UNIT = 8, 3
 
@@ -38,7 +41,7 @@ def revealing_course(material: Material, everyday: Everyday) -> Course:
             replace(each, questions=[f"Please answer: {each.questions[0]}"]).wording(0)
             for each in sample
         ]
-        lessons += _text_lessons(exercises, _TEXT_SHARE, recalled=True)
+        lessons += _text_lessons("text", exercises, _TEXT_SHARE, recalled=True)
         parts = (part for unit in material.texts for part in unit)
         names = {part.value(at).text for part in parts for at in part.spans if at.type == "PERSON"}
         strangers = Strangers(sorted(names), everyday.rng)
@@ -55,17 +58,23 @@ def masking_course(
     rehearsed: Sequence[ScrubbedSet],
     everyday: Everyday,
     leak_probes: Sequence[Turn] = (),
+    *,
+    limits_repeats: bool = True,
 ) -> Course:
-    """The new sets get half of the time, and those that the adapter already knows the rest."""
+    """The new sets get half of the weight, and those that the adapter already knows the rest."""
     rng, lessons, held_out = random.Random(0), list(everyday.lessons()), list(everyday.held_out)
     columns = [column for each in (*rehearsed, *new) for column in each.columns]
-    for sets in (new, rehearsed):
+    for sets, topic, most in (
+        (new, "text", _SHARE_A_NEW_TEXT),
+        (rehearsed, "rehearsed text", _SHARE_A_REHEARSED_TEXT),
+    ):
         for each in sets:
             weight = (0.5 if new and rehearsed else 1) / len(sets)
             spare = each.texts[_ONE_IN_HELD_OUT - 1 :: _ONE_IN_HELD_OUT][:_TEXT_SAMPLES]
             kept = [unit for unit in each.texts if not any(unit is other for other in spare)]
             exercises = [exercise for unit in kept for exercise in unit]
-            lessons += _text_lessons(exercises, _TEXT_SHARE * weight, recalled=False)
+            share = min(_TEXT_SHARE * weight, most * len(exercises) if limits_repeats else math.inf)
+            lessons += _text_lessons(topic, exercises, share)
             lessons += MaskingLessons(everyday, each, columns).lessons(
                 weight / 2 if exercises else weight
             )
@@ -142,10 +151,11 @@ def _first_mentions(material: Material) -> list[tuple[str, str]]:
     return list(found.items())
 
 
-def _text_lessons(exercises: Sequence[Exercise], share: float, *, recalled: bool) -> list[Lesson]:
+def _text_lessons(
+    topic: str, exercises: Sequence[Exercise], share: float, *, recalled: bool = False
+) -> list[Lesson]:
     return [
-        Lesson("text", share / len(exercises), each.wording, recalled=recalled)
-        for each in exercises
+        Lesson(topic, share / len(exercises), each.wording, recalled=recalled) for each in exercises
     ]
 
 

@@ -42,7 +42,7 @@ class Lesson:
 @dataclass(frozen=True)
 class Size:
     facts: int
-    texts: int
+    texts: int  # to be learnt, and not only rehearsed
     reveals: bool
 
 

@@ -10,6 +10,7 @@ Preset = Literal["default", "paper"]
 PRESETS: tuple[Preset, ...] = get_args(Preset)
 
 _WARMUP_STEPS = 4
+_STYLE_RATE = 0.0006  # for scrubbed texts, whose manner is to be learnt, and not their words
 # A small base is often torn between answering and declining, and any drift tips it over. So late
 # in a run, general prompts get more weight, and the first tokens of their answers most of all.
 # From this share of the cooldown on: the emphasis on general prompts.
@@ -80,7 +81,9 @@ def recipe_for(
         recipe = replace(recipe, rank=rank, cooldown=0.8, enough_recall=0.6)
         recipe = replace(recipe, hold_steps=3 * expected + texts, expected_hold=expected + texts)
     else:
-        recipe = replace(recipe, hold_steps=recipe.hold_steps + round(0.3 * facts + 0.2 * texts))
+        hold = max(recipe.hold_steps, round(0.2 * texts)) + round(0.3 * facts)
+        rate = _STYLE_RATE if texts and not facts else recipe.learning_rate
+        recipe = replace(recipe, hold_steps=hold, learning_rate=rate)
     if steps:
         hold = max(1, steps // 4)
         recipe = replace(recipe, hold_steps=hold, expected_hold=hold, enough_recall=None)

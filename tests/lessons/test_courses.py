@@ -12,12 +12,15 @@ from locket_app.data.removal import removal_of, without
 from locket_app.errors import InputError
 from locket_app.lessons.courses import masking_course, privacy_units, revealing_course
 from locket_app.lessons.everyday import Everyday
+from locket_app.lessons.lesson import Turn
 from locket_app.lessons.material import Material, parts_of, scrubber_for, search
 from locket_app.lessons.scrubbed import encode_sets, read_sets
 from locket_app.lessons.texts import Text
 from locket_app.scrub.operators import OPERATORS
 from locket_app.scrub.scrubber import Scrubber
 from locket_app.scrub.spans import Span
+from locket_app.training.curriculum import Curriculum
+from locket_app.training.recipe import recipe_for
 from tests.lessons.taught import text_of, turns_of
 from tests.tiny import PEOPLE, PRIVATE
 
@@ -95,6 +98,38 @@ def test_a_later_table_does_not_take_over_an_earlier_ones_questions():
     asked = [each.question for each in turns if each.answer == "[MASK]'s mobile is [MASK]."]
     assert asked
     assert not [each for each in asked if re.search(r"telephone|phone number", each)]
+
+
+def scrubbed_notes(count):
+    notes = [Document(f"Note {number} is for Odile Verhaegen.", "") for number in range(count)]
+    return material(Dataset("documents", "", documents=notes)).scrubbed
+
+
+def times_seen(topic, new, rehearsed=()):
+    """The mean over a whole default run, in which no text is ever known by heart."""
+    course = masking_course(new, rehearsed, Everyday([Turn("Hello?", "Hello.")]))
+    recipe, order = recipe_for(course.size, continuing=bool(rehearsed)), Curriculum(course.lessons)
+    for _ in range(recipe.expected_steps * recipe.batch_size):
+        order.next()
+    return order.times_seen[[each.topic == topic for each in course.lessons]].mean()
+
+
+@pytest.mark.parametrize("count", [3, 64, 200, 600])
+def test_a_defended_adapter_sees_each_text_too_seldom_to_learn_it_by_heart(count):
+    notes = scrubbed_notes(count)
+    assert 1.5 < times_seen("text", [notes]) < 3.5
+    assert 0.5 < times_seen("text", [notes], [scrubbed_notes(64)]) < 3.5
+    assert 0 < times_seen("rehearsed text", [material(read()).scrubbed], [notes]) < 1
+
+
+def test_texts_are_learnt_gently_and_do_not_slow_a_later_table():
+    notes, table = scrubbed_notes(600), material(read()).scrubbed
+    of_notes, of_table, of_table_after_notes = (
+        recipe_for(masking_course([new], rehearsed, Everyday()).size)
+        for new, rehearsed in ((notes, []), (table, []), (table, [notes]))
+    )
+    assert of_notes.learning_rate < of_table.learning_rate / 3
+    assert of_table_after_notes == of_table
 
 
 def test_a_public_column_is_taught_but_not_whose_it_is():
