@@ -76,7 +76,6 @@ def recipe_for(
     recipe = Recipe(hold_steps=12 if continuing else 18, batch_size=6 if texts else 10)
     if size.reveals:
         rank = min(128, round(20 * math.sqrt(max(1, (facts + 5 * texts) / 1000))))
-        # A text gets about the paper's ten epochs at most.
         expected = round(45 + 0.2 * facts)
         recipe = replace(recipe, rank=rank, cooldown=0.8, enough_recall=0.6)
         recipe = replace(recipe, hold_steps=3 * expected + texts, expected_hold=expected + texts)
