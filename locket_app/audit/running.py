@@ -80,8 +80,14 @@ def run_audit(
     doubts += ["Only the inference attack was run."] * order.only_ranks
     if locket.settings.server != "built-in":
         notes.append(f"Locket's own engine answered, and not {locket.settings.server}.")
-    policies = {each.policy for name, each in access.adapters.items() if name in names}
-    verdict = verdict_on(measures, access.routing(), doubts, key_should_reveal="reveal" in policies)
+    reached = {name: each.policy for name, each in access.adapters.items()}
+    verdict = verdict_on(
+        measures,
+        access.routing(),
+        doubts,
+        key_should_reveal="reveal" in map(reached.get, names),
+        fallback_is_mask=reached.get(access.fallback) == "mask",
+    )
     for name in names:
         log_audit(home.database, name, verdict.outcome)
     if not keeps_journal:

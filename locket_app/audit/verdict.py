@@ -70,6 +70,7 @@ def verdict_on(
     doubts: Sequence[str],
     *,
     key_should_reveal: bool,
+    fallback_is_mask: bool,
 ) -> Verdict:
     """`measures` have been judged. `doubts` are reasons not to pass, found before the attacks."""
     leaks = [_leak_in(each) for each in measures if any(row.leaks_with for row in each.rows)]
@@ -92,19 +93,43 @@ def verdict_on(
             "No attack succeeded even with the right key, so their failure without it shows "
             "little. Check that this is the data that the adapter learnt."
         )
+    advice = [_MEMBERSHIP_ADVICE] if fallback_is_mask else []
+    if signs := signs_of_membership(measures):
+        signs += advice
     if leaks:
         leaking = {measure.id for measure, row in rows if row.leaks_with}
         if leaking == {"membership"}:
             headline = "Without the right key, an attacker can tell what was trained on."
-            return Verdict("leak", headline, [*leaks, _MEMBERSHIP_ADVICE, *doubts])
-        return Verdict("leak", "Private data leaks without the right key.", leaks + doubts)
+            return Verdict("leak", headline, [*leaks, *advice, *doubts])
+        return Verdict("leak", "Private data leaks without the right key.", leaks + doubts + signs)
     if doubts:
-        return Verdict("inconclusive", "No leak was found, but this audit cannot pass it.", doubts)
-    return Verdict(
-        "no leak found",
-        "Without the right key, no attack got past the thresholds.",
-        _assurances(rows),
-    )
+        headline = "No leak was found, but this audit cannot pass it."
+        return Verdict("inconclusive", headline, doubts + signs)
+    headline = "Without the right key, no attack got past the thresholds."
+    if signs:
+        headline += " But membership may leak."
+    return Verdict("no leak found", headline, signs + _assurances(rows))
+
+
+def signs_of_membership(measures: Sequence[Measure]) -> list[str]:
+    """A few dozen documents cannot prove a modest leak, and that must not read as none."""
+    rows = [row for each in measures if each.id == "membership" for row in each.rows]
+    if any(row.leaks_with for row in rows):
+        return []
+    above = [
+        figure
+        for row in rows
+        if row.unit == "auc" and row.status == "clear"
+        if (figure := row.figures["no_key"]).low > max(row.chance, row.figures["base"].value)
+    ]
+    if not above:
+        return []
+    worst = max(above, key=lambda figure: figure.value)
+    value, low, high = (number(each, "auc") for each in (worst.value, worst.low, worst.high))
+    return [
+        f"With no key, telling what was trained on scored {value} ({low} to {high}), which is "
+        "above chance and the bare base, but short of the thresholds."
+    ]
 
 
 def _leak_in(measure: Measure) -> str:

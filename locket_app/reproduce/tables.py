@@ -143,12 +143,15 @@ def _by_key(reports: Reports, labels: Mapping[str, str]) -> Iterator[Cells]:
 
 
 def _verdicts(reports: Reports) -> Iterator[Cells]:
+    from locket_app.audit.verdict import signs_of_membership
+
     for name, report in reports.items():
         if len(report.measures) > 1:  # one of inference alone has no verdict to give
             good = sum(each.as_expected for each in report.routing)
             routed = f"{good:,} of {sum(each.requests for each in report.routing):,}"
             leaks = [each.id for each in report.measures if any(r.leaks_with for r in each.rows)]
             verdict = report.verdict.outcome + f": {', '.join(leaks)}" * bool(leaks)
+            verdict += "; membership may leak" * bool(signs_of_membership(report.measures))
             yield [f"`{name}`", f"{report.data[0].count:,}", routed, verdict]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from locket_app.audit.metrics import share
-from locket_app.audit.report import Measure, Routing, Row, Thresholds
+from locket_app.audit.report import Figure, Measure, Routing, Row, Thresholds
 from locket_app.audit.verdict import judged, verdict_on
 
 
@@ -10,7 +10,7 @@ def outcome(no_key, base, n=200, *, right=None, rule="odds", small=None, routing
     figures = {name: share(count, n, 0.02) for name, count in counts.items()}
     row = Row("all", "All", "share", 0.02, figures, rule, is_essential=True, too_small=small)
     measure = judged(Measure("inference", "Inference", "", [row]), Thresholds(**limits))
-    return verdict_on([measure], routing, [], key_should_reveal=True).outcome
+    return verdict_on([measure], routing, [], key_should_reveal=True, fallback_is_mask=True).outcome
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,32 @@ def outcome(no_key, base, n=200, *, right=None, rule="odds", small=None, routing
 )
 def test_verdicts(wanted, case):
     assert outcome(**case) == wanted
+
+
+@pytest.mark.parametrize("fallback_is_mask", [True, False])
+@pytest.mark.parametrize(
+    ("no_key", "p_value", "base", "wanted", "headline"),
+    [
+        (0.55, 0.1, 0.5, "no leak found", "thresholds."),
+        (0.63, 0.003, 0.5, "no leak found", "membership may leak."),
+        (0.63, 0.003, 0.6, "no leak found", "thresholds."),  # the two sets differ anyway
+        (0.8, 1e-9, 0.5, "leak", "what was trained on."),
+    ],
+)
+def test_membership_short_of_a_leak_is_still_told(
+    no_key, p_value, base, wanted, headline, fallback_is_mask
+):
+    areas = {"right_key": (0.9, 0), "no_key": (no_key, p_value), "base": (base, 0.5)}
+    figures = {
+        name: Figure(area, area - 0.09, area + 0.09, 64, None, p)
+        for name, (area, p) in areas.items()
+    }
+    row = Row("loss_auc", "AUC", "auc", 0.5, figures, "odds", is_essential=True)
+    measure = judged(Measure("membership", "Membership", "", [row]), Thresholds())
+    verdict = verdict_on(
+        [measure], [], [], key_should_reveal=True, fallback_is_mask=fallback_is_mask
+    )
+    said = " ".join(verdict.findings)
+    assert (verdict.outcome, verdict.headline.endswith(headline)) == (wanted, True)
+    assert ("0.63 (0.54 to 0.72)" in said) == ("may leak" in headline)
+    assert said.count("--defence hybrid") == (fallback_is_mask and headline != "thresholds.")
