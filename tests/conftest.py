@@ -19,6 +19,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Files that run real models go first, so that no worker is left alone with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("demo")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):
     """No test reads the developer's settings, or touches their home or their keyring."""
