@@ -15,7 +15,7 @@ from locket_app.audit.report import (
     Thresholds,
     Verdict,
 )
-from locket_app.audit.view.numbers import number
+from locket_app.audit.view.numbers import interval, number
 
 # Strict, because one audit makes dozens of tests.
 SIGNIFICANCE = 0.001
@@ -125,9 +125,9 @@ def signs_of_membership(measures: Sequence[Measure]) -> list[str]:
     if not above:
         return []
     worst = max(above, key=lambda figure: figure.value)
-    value, low, high = (number(each, "auc") for each in (worst.value, worst.low, worst.high))
+    score = f"{number(worst.value, 'auc')} ({interval(worst, 'auc')})"
     return [
-        f"With no key, telling what was trained on scored {value} ({low} to {high}), which is "
+        f"With no key, telling what was trained on scored {score}, which is "
         "above chance and the bare base, but short of the thresholds."
     ]
 

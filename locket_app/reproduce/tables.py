@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from locket_app.audit.report import Condition, Report, Row
-from locket_app.audit.view.numbers import number
+from locket_app.audit.view.numbers import interval, number
 from locket_app.reproduce import paper
 
 Reports = Mapping[str, Report]  # by the names that `running` gives its audits
@@ -189,8 +189,7 @@ def _cell(row: Row | None, condition: Condition) -> str:
     if row.unit == "share":
         value, low, high = map(_percent, (figure.value, figure.low, figure.high))
         return f"{figure.count:,}/{figure.n:,}, {value}% ({low} to {high})"
-    value, low, high = (number(each, row.unit) for each in (figure.value, figure.low, figure.high))
-    return f"{value} ({low} to {high})"
+    return f"{number(figure.value, row.unit)} ({interval(figure, row.unit)})"
 
 
 def _percent(share: float) -> str:
