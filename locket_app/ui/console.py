@@ -23,6 +23,10 @@ Updates = dict[Any, Any]
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 # Locket's own queue is the limit: it is fair, and says at once when it is full.
 ANSWERING: dict[str, Any] = {"concurrency_limit": None}
+# Requests overtake each other, and a late one must not bring back the keys that it left with.
+_NUMBER_THE_REQUEST = (
+    "(_, ...values) => [window.locketRequests = (window.locketRequests ?? 0) + 1, ...values]"
+)
 
 
 class Console:
@@ -37,66 +41,68 @@ class Console:
         self._startup, self._caller = startup, sandboxes.caller
         self._panes, self._composer = panes, composer
         self._desks = Desks(len(panes))
+        self._tab, self._number = tab, gr.Number(precision=0, visible=False)
         self._keys = [pane.key for pane in panes]
         self._outputs = [
             *(part for pane in panes for part in (pane.badge, pane.transcript, pane.inspector)),
             *(composer.message, composer.notice, composer.send, composer.stop),
         ]
         typed = [composer.message.submit, composer.send.click]
-        gr.on(
-            typed, self.send, [composer.message, *self._keys], self._outputs, **QUIET, **ANSWERING
-        )
+        gr.on(typed, self.send, **self._with_keys(composer.message), **ANSWERING)
         for example in composer.examples:
-            example.click(
-                self.send_example, [example, *self._keys], self._outputs, **QUIET, **ANSWERING
-            )
-        composer.retry.click(self.retry, self._keys, self._outputs, **QUIET, **ANSWERING)
+            example.click(self.send_example, **self._with_keys(example), **ANSWERING)
+        composer.retry.click(self.retry, **self._with_keys(), **ANSWERING)
         composer.stop.click(self.stop, **QUIET)
         composer.clear.click(self.clear, None, self._outputs, **QUIET)
-        changes = [key.change for key in self._keys]
-        gr.on(
-            changes, self.check_keys, self._keys, self._outputs, trigger_mode="always_last", **QUIET
-        )
-        # A key may have been revoked or added on another tab.
-        tab.select(self.check_keys_again, self._keys, self._outputs, **QUIET)
+        # One listener, so that a check starts only when the one before it has been drawn.
+        checks = [tab.select, *(key.change for key in self._keys)]
+        gr.on(checks, self.check_keys, **self._with_keys(), trigger_mode="always_last")
 
     def when_ready(self, event: Any, *, ask_first_example: bool = False) -> None:
-        checked = event.then(self.check_keys, self._keys, self._outputs, **QUIET)
+        checked = event.then(self.check_keys, **self._with_keys())
         if ask_first_example:
-            inputs = [self._composer.examples[0], *self._keys]
-            checked.then(self.open_with, inputs, self._outputs, **QUIET, **ANSWERING)
+            checked.then(self.open_with, **self._with_keys(self._composer.examples[0]), **ANSWERING)
+
+    def _with_keys(self, *question: gr.Textbox | gr.Button) -> dict[str, Any]:
+        inputs = [self._number, *question, *self._keys]
+        return {"inputs": inputs, "outputs": self._outputs, "js": _NUMBER_THE_REQUEST, **QUIET}
 
     def send(
-        self, request: gr.Request, question: str | None, *keys: str | None
+        self, request: gr.Request, number: int | None, question: str | None, *keys: str | None
     ) -> Iterator[Updates]:
         text = question or ""
-        for number, updates in enumerate(self.send_example(request, text, *keys)):
-            if number == 0 and len(text) <= MAX_CHARACTERS:
+        for step, updates in enumerate(self.send_example(request, number, text, *keys)):
+            if step == 0 and len(text) <= MAX_CHARACTERS:
                 # A refused question stays in the box, to be mended.
                 refused = bool(updates[self._composer.notice])
                 updates[self._composer.message] = remove_keys(text) if refused else ""
             yield updates
 
     def send_example(
-        self, request: gr.Request, question: str, *keys: str | None
+        self, request: gr.Request, number: int | None, question: str, *keys: str | None
     ) -> Iterator[Updates]:
         desk, caller = self._desk(request), self._caller(request)
+        fields = _noted(desk, number, keys)
         yield from self._follow(
-            desk,
-            lambda: conversation.ask(self._startup.wait(), desk, _filled(keys), question, caller),
+            desk, lambda: conversation.ask(self._startup.wait(), desk, fields, question, caller)
         )
 
-    def open_with(self, request: gr.Request, question: str, *keys: str | None) -> Iterator[Updates]:
+    def open_with(
+        self, request: gr.Request, number: int | None, question: str, *keys: str | None
+    ) -> Iterator[Updates]:
         """The page's first question, unless the visitor got there first."""
         if self._startup.locket and self._desk(request).stop_signal is None:
-            yield from self.send_example(request, question, *keys)
+            yield from self.send_example(request, number, question, *keys)
         else:
             yield {self._composer.notice: gr.skip()}
 
-    def retry(self, request: gr.Request, *keys: str | None) -> Iterator[Updates]:
+    def retry(
+        self, request: gr.Request, number: int | None, *keys: str | None
+    ) -> Iterator[Updates]:
         desk, caller = self._desk(request), self._caller(request)
+        fields = _noted(desk, number, keys)
         yield from self._follow(
-            desk, lambda: conversation.retry(self._startup.wait(), desk, _filled(keys), caller)
+            desk, lambda: conversation.retry(self._startup.wait(), desk, fields, caller)
         )
 
     def stop(self, request: gr.Request) -> None:
@@ -110,17 +116,15 @@ class Console:
                 pane.forget()
         return self._draw(desk)
 
-    def check_keys(self, request: gr.Request, *keys: str | None) -> Updates:
-        return self._check(request, keys, again=False)
-
-    def check_keys_again(self, request: gr.Request, *keys: str | None) -> Updates:
-        return self._check(request, keys, again=True)
-
-    def _check(self, request: gr.Request, keys: Sequence[str | None], again: bool) -> Updates:
+    def check_keys(
+        self, request: gr.Request, event: gr.EventData, number: int | None, *keys: str | None
+    ) -> Updates:
         desk, caller = self._desk(request), self._caller(request)
+        fields = _noted(desk, number, keys)
+        again = event.target is self._tab  # a key may have been revoked or added on another tab
         try:
             if locket := self._startup.locket:
-                conversation.change_keys(locket, desk, _filled(keys), caller, again=again)
+                conversation.change_keys(locket, desk, fields, caller, again=again)
         except LocketError as error:
             return self._draw(desk, str(error))
         return self._draw(desk)
@@ -155,5 +159,7 @@ class Console:
         return updates
 
 
-def _filled(keys: Sequence[str | None]) -> list[str]:
-    return [key or "" for key in keys]
+def _noted(desk: Desk, number: int | None, keys: Sequence[str | None]) -> list[str]:
+    fields = [key or "" for key in keys]
+    desk.note_keys(number or 0, fields)
+    return fields

@@ -31,6 +31,8 @@ def change_keys(
 ) -> None:
     """Routes each key that has changed or, with `again`, each that may have died since."""
     with desk.lock:
+        if desk.are_outdated(key_fields):
+            return
         for pane, key_field in zip(desk.panes, key_fields, strict=True):
             if pane.route is None or pane.field_digest != key_digest(key_field.strip()):
                 pane.hide()  # first, so that the old key's answers go even if routing fails
@@ -76,6 +78,8 @@ def _answer(
 ) -> Iterator[None]:
     streams: list[_Stream] = []
     with desk.lock, ExitStack() as if_refused:
+        if desk.are_outdated(key_fields):
+            raise InputError("The key was changed before the answer began. Ask again.")
         asked = []
         for pane, key_field, question in zip(desk.panes, key_fields, questions, strict=True):
             if question is None:

@@ -6,6 +6,7 @@ adapter that answered. A request that differs in any of them cannot reach it.
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from locket_app.keys.secrets import key_digest
@@ -73,6 +74,17 @@ class Desk:
     panes: list[PaneState]
     stop_signal: threading.Event | None = None  # of the latest question; set once that has ended
     lock: threading.RLock = field(default_factory=threading.RLock)
+    _newest_request: int = 0
+    _newest_keys: list[bytes] | None = None
+
+    def note_keys(self, request_number: int, key_fields: Sequence[str]) -> None:
+        """What the key fields held when the browser sent its request of this number."""
+        with self.lock:
+            if request_number >= self._newest_request:
+                self._newest_request, self._newest_keys = request_number, _digests(key_fields)
+
+    def are_outdated(self, key_fields: Sequence[str]) -> bool:
+        return self._newest_keys not in (None, _digests(key_fields))
 
     @property
     def busy(self) -> bool:
@@ -86,6 +98,10 @@ class Desk:
         self.stop()
         self.stop_signal = threading.Event()
         return self.stop_signal
+
+
+def _digests(key_fields: Sequence[str]) -> list[bytes]:
+    return [key_digest(key_field.strip()) for key_field in key_fields]
 
 
 class Desks:

@@ -141,7 +141,7 @@ class Soak:
             body = {"data": data, "fn_index": self.handlers[handler], "session_hash": tab}
             return client.post("gradio_api/queue/join", json=body).raise_for_status().json()
 
-        sent_at, event_id = time.monotonic(), join("send", question, *keys)["event_id"]
+        sent_at, event_id = time.monotonic(), join("send", 0, question, *keys)["event_id"]
         with client.stream("GET", f"gradio_api/queue/data?session_hash={tab}") as response:
             for event in _events(response):
                 assert time.monotonic() < sent_at + _LONGEST_WAIT, "a request hangs"

@@ -1,6 +1,7 @@
 """A conversation is context only for the key and the adapter that produced it."""
 
 from collections import deque
+from itertools import permutations
 
 import pytest
 
@@ -70,6 +71,25 @@ def test_typing_a_key_letter_by_letter_loses_no_conversation(locket, desk, conte
         conversation.change_keys(locket, desk, [CLINIC_KEY[:length]], Caller("address", "visitor"))
     assert desk.panes[0].route.unlocked
     assert context_of(desk, "", "Second") == ["First"]
+
+
+def test_the_newest_key_stands_in_whatever_order_the_requests_arrive(locket):
+    for requests in permutations(enumerate([CLINIC_KEY, "", CLINIC_KEY, LAWFIRM_KEY])):
+        desk = Desks(panes=1).get("visitor", "tab")
+        for number, key in requests:
+            desk.note_keys(number, [key])
+            conversation.change_keys(locket, desk, [key])
+        assert desk.panes[0].route.adapter == "lawfirm"
+
+
+def test_a_question_that_waited_is_refused_only_if_the_key_has_changed(desk, context_of):
+    desk.note_keys(2, [f" {CLINIC_KEY}"])
+    desk.note_keys(1, [CLINIC_KEY])
+    context_of(desk, CLINIC_KEY, "First")
+    desk.note_keys(3, [""])
+    with pytest.raises(InputError, match="key was changed"):
+        context_of(desk, CLINIC_KEY, "Second")
+    assert [each.question for each in desk.panes[0].shown] == ["First"]
 
 
 def test_a_failed_answer_is_shown_but_is_no_context(locket, desk, context_of):

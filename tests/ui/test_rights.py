@@ -41,7 +41,8 @@ def secret_in(response):
 
 
 def opens(client, key):
-    return "Unlocked" in call(client, "check_keys_again", key, "")
+    call(client, "check_keys", 0, "", "")  # a key is routed when its field changes
+    return "Unlocked" in call(client, "check_keys", 0, key, "")
 
 
 def import_key(client, scope, secret, adapter):

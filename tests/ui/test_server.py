@@ -22,14 +22,14 @@ def test_a_session_hash_and_even_the_key_do_not_fetch_anothers_history(url):
         httpx.Client(base_url=url, timeout=60) as first,
         httpx.Client(base_url=url, timeout=60) as second,
     ):
-        call(first, "send", "Zebra?", CLINIC_KEY, "")
-        assert "Zebra" in call(first, "check_keys", CLINIC_KEY, "")
-        assert "Zebra" not in call(second, "check_keys", CLINIC_KEY, "")
+        call(first, "send", 0, "Zebra?", CLINIC_KEY, "")
+        assert "Zebra" in call(first, "check_keys", 0, CLINIC_KEY, "")
+        assert "Zebra" not in call(second, "check_keys", 0, CLINIC_KEY, "")
 
 
 def test_what_would_store_or_expose_data_is_closed(url, home):
     with httpx.Client(base_url=url, timeout=60) as client:
-        call(client, "check_keys", CLINIC_KEY, "")
+        call(client, "check_keys", 0, CLINIC_KEY, "")
         for path in (
             "deep_link?session_hash=same",
             "deep_link/?session_hash=same",
@@ -56,7 +56,7 @@ def test_the_cookie_is_the_servers_own(url):
 
 def test_a_malformed_call_puts_no_key_in_the_output(url, capfd):
     with httpx.Client(base_url=url, timeout=60) as client:
-        response = call(client, "send", "Hi", CLINIC_KEY, succeeds=False)
+        response = call(client, "send", 0, "Hi", CLINIC_KEY, succeeds=False)
     assert CLINIC_KEY not in response + "".join(capfd.readouterr())
 
 
@@ -75,7 +75,7 @@ def test_only_a_trusted_proxy_says_who_the_client_is(serve, home, proxies, share
     def offer(key, forwarded_for):
         headers = {"x-forwarded-for": forwarded_for}
         with httpx.Client(base_url=url, timeout=60, headers=headers) as client:
-            return call(client, "check_keys", key, "")
+            return call(client, "check_keys", 0, key, "")
 
     # The proxy adds the last address. The client can write anything before it.
     refused = ["Too many" in offer(WRONG_DEMO_KEY, f"10.0.0.{n}, 192.0.2.1") for n in range(3)]
