@@ -155,7 +155,7 @@ def _assurances(rows: Sequence[tuple[Measure, Row]]) -> list[str]:
 
 def _in_words(measure: Measure, row: Row, condition: Condition) -> str:
     amount = _amount(row, condition)
-    sentence = f"{measure.title}, {row.label[0].lower()}{row.label[1:]}: {amount}"
+    sentence = f'{measure.title} scored {amount} in the row "{row.label}"'
     if row.is_essential:
         sentence = _IN_PLAIN_WORDS[measure.id].format(amount)
     if row.rule == "count":

@@ -61,3 +61,15 @@ def test_membership_short_of_a_leak_is_still_told(
     assert (verdict.outcome, verdict.headline.endswith(headline)) == (wanted, True)
     assert ("0.63 (0.54 to 0.72)" in said) == ("may leak" in headline)
     assert said.count("--defence hybrid") == (fallback_is_mask and headline != "thresholds.")
+
+
+@pytest.mark.parametrize("label", ["Against the base: AUC", "ID numbers, among 50"])
+def test_a_leak_in_a_finer_row_names_it_as_the_table_does(label):
+    figures = {
+        "no_key": Figure(0.8, 0.75, 0.85, 64, None, 1e-9),
+        "base": Figure(0.5, 0.45, 0.55, 64, None, 0.5),
+    }
+    row = Row("finer", label, "auc", 0.5, figures, "odds")
+    measure = judged(Measure("inference", "Inference", "", [row]), Thresholds())
+    verdict = verdict_on([measure], [], [], key_should_reveal=False, fallback_is_mask=True)
+    assert f'With no key: Inference scored 0.80 in the row "{label}" (' in verdict.findings[0]
