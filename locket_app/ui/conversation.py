@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from locket_app.caller import LOCAL, Caller
 from locket_app.errors import InputError, LocketError
-from locket_app.keys.secrets import is_unfinished, key_digest
+from locket_app.keys.secrets import is_unfinished
 from locket_app.request import parse_request, require_question
 from locket_app.results import Reply
-from locket_app.ui.history import Desk, Exchange, as_messages
+from locket_app.ui.history import Desk, Exchange, as_messages, digest_of_field
 
 if TYPE_CHECKING:
     from locket_app.locket import Locket
@@ -34,7 +34,7 @@ def change_keys(
         if desk.are_outdated(key_fields):
             return
         for pane, key_field in zip(desk.panes, key_fields, strict=True):
-            if pane.route is None or pane.field_digest != key_digest(key_field.strip()):
+            if pane.route is None or pane.field_digest != digest_of_field(key_field):
                 pane.hide()  # first, so that the old key's answers go even if routing fails
                 desk.stop()
             elif not (again and key_field.strip()):

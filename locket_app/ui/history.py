@@ -18,6 +18,10 @@ _MAX_CONVERSATIONS = 8  # a pane
 _MAX_DESKS = 500
 
 
+def digest_of_field(key_field: str) -> bytes:
+    return key_digest(key_field.strip())
+
+
 @dataclass
 class Exchange:
     question: str
@@ -37,7 +41,7 @@ class PaneState:
 
     def show(self, key_field: str, key: str | None, route: Route) -> None:
         """Turn to the conversation of this key and this adapter."""
-        self.field_digest = key_digest(key_field.strip())
+        self.field_digest = digest_of_field(key_field)
         self.route, self.key_offered = route, key is not None
         self.key_from_message = key is not None and not key_field.strip()
         # Empty ones go first: typing a key passes through many wrong ones.
@@ -101,7 +105,7 @@ class Desk:
 
 
 def _digests(key_fields: Sequence[str]) -> list[bytes]:
-    return [key_digest(key_field.strip()) for key_field in key_fields]
+    return [digest_of_field(key_field) for key_field in key_fields]
 
 
 class Desks:

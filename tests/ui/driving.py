@@ -3,10 +3,14 @@
 from playwright.sync_api import expect
 
 
+def show(tab, name):
+    tab.get_by_role("tab", name=name).click()
+
+
 def open_tab(tab, url, name):
     tab.goto(url)
     expect(tab.locator("#sides .answer.done")).to_have_count(2)
-    tab.get_by_role("tab", name=name).click()
+    show(tab, name)
 
 
 def open_chat(tab, url):
@@ -18,8 +22,12 @@ def button(area, name):
     return area.get_by_role("button", name=name, exact=True)
 
 
+def message_box(area):
+    return area.locator(".message-field :is(input, textarea)")
+
+
 def send(area, question):
-    box = area.locator(".message-field :is(input, textarea)")
+    box = message_box(area)
     box.fill(question)
     box.press("Enter")
     return box

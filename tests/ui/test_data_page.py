@@ -10,7 +10,7 @@ from locket_app.jobs.job import Job, all_jobs
 from locket_app.jobs.plan import Plan
 from tests.tiny import PEOPLE, all_bytes
 from tests.ui.calling import PASSWORD, call
-from tests.ui.driving import ask, button, open_tab
+from tests.ui.driving import ask, button, open_tab, show
 
 ACTIONS = "upload preview discard start retrain poll cancel resume claim import fallback roll_back"
 MARKUP = "<img src=x onerror=alert(1)>${1+1}"
@@ -58,7 +58,7 @@ def test_the_owner_locks_a_table_chats_with_its_key_and_deletes_it(tab, url, hom
     ask(chat, "Who is Kwame?")
     assert b"Danquah" not in all_bytes(home.root)
 
-    tab.get_by_role("tab", name="Your data").click()
+    show(tab, "Your data")
     button(data.get_by_role("row", name="my-shop reveal"), "Delete").click()
     expect(data.locator("#data-library-notice")).to_contain_text("ended its 1 live key")
     button(data, "Sign out").click()

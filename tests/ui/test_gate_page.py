@@ -9,13 +9,9 @@ from playwright.sync_api import expect
 from locket_app.gate.fit import Fit
 from tests.tiny import paper_keys
 from tests.ui.calling import PASSWORD
-from tests.ui.driving import ask, button, open_tab
+from tests.ui.driving import ask, button, open_tab, show
 
 pytestmark = pytest.mark.usefixtures("public_clinic")
-
-
-def show(tab, name):
-    tab.get_by_role("tab", name=name).click()
 
 
 def open_gate(tab, url):

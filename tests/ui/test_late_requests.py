@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from tests.ui.driving import ask, button, open_chat
+from tests.ui.driving import ask, button, message_box, open_chat, show
 
 SETTLING_MS = 1000  # too short a wait could miss a fault, but cannot invent one
 
@@ -23,10 +23,6 @@ def arriving_last(tab, first_step):
     tab.wait_for_timeout(SETTLING_MS)
 
 
-def show(tab, name):
-    tab.get_by_role("tab", name=name).click()
-
-
 def test_a_key_put_in_as_the_tab_opens_unlocks(tab, url):
     chat = open_chat(tab, url)
     ask(chat, "Hello")
@@ -41,7 +37,7 @@ def test_a_removed_key_does_not_come_back(tab, url, late):
     chat = open_chat(tab, url)
     button(chat, "Larkfield Clinic").click()
     ask(chat, "Hello")
-    box = chat.locator(".message-field :is(input, textarea)")
+    box = message_box(chat)
     box.fill("And again")
     if late == "the tab":
         show(tab, "How it works")
