@@ -68,6 +68,11 @@ def register(commands: Subparsers) -> None:
         "more on a CPU (default: all but that one)",
     )
     parser.add_argument(
+        "--continue-reader",
+        action="store_true",
+        help="train the shipped reader further, in place of a new one",
+    )
+    parser.add_argument(
         "--out",
         type=Path,
         metavar="DIR",
@@ -158,7 +163,10 @@ def _build(options: argparse.Namespace) -> int:
         base = load_base(shipped.DEMO_BASE, "trainable")
         build_adapters(base, adapter_names, options.out, options.work, make_progress_printer())
         if _READER_PART in options.only:
-            build_reader(base, options.out, options.work, make_progress_printer())
+            progress = make_progress_printer()
+            build_reader(
+                base, options.out, options.work, progress, continuing=options.continue_reader
+            )
     if _GATE_PART in options.only:
         build_gate(options.out, options.work, make_progress_printer())
     return 0

@@ -18,7 +18,7 @@ from locket_app.gate.feature_cache import FeatureCache
 from locket_app.gate.network import serialize_gate
 from locket_app.gate.trainer import GateTrainer
 from locket_app.store.demo_keys import read_demo_keys
-from locket_app.store.manifest import write_adapter
+from locket_app.store.manifest import read_adapter, write_adapter
 from locket_app.training.config import reader_config
 from locket_app.training.jobs.pipeline import TrainingPipeline
 from locket_app.training.jobs.plan import TrainingPlan
@@ -28,8 +28,7 @@ from locket_app.training.reader import train_reader
 # More steps than recall alone needs, to cope with typing errors, unknown people and general chat.
 REVEALING_STEPS = 800
 MASKING_STEPS = 480
-_READER_SECOND_STAGE_STEPS = 64
-_READER_SECOND_STAGE_LEARNING_RATE = 0.0004
+_CONTINUED_READER_LEARNING_RATE = 0.0007
 _GATE_THRESHOLD = 0.97  # above the default, as a margin for other devices
 _GATE_TRAINING_ROUNDS = 4  # each round mines hard negatives for the next
 
@@ -70,13 +69,20 @@ def build_adapters(
 
 
 def build_reader(
-    base: BaseLM, output_folder: Path, work_folder: Path, progress: ProgressCallback
+    base: BaseLM,
+    output_folder: Path,
+    work_folder: Path,
+    progress: ProgressCallback,
+    *,
+    continuing: bool,
 ) -> None:
-    """Train the reader that ships for the demo's base model."""
-    first_stage = train_reader(base, reader_config(is_shipped=True), work_folder, progress)
-    config = reader_config(_READER_SECOND_STAGE_STEPS, is_shipped=True)
-    config = replace(config, learning_rate=_READER_SECOND_STAGE_LEARNING_RATE)
-    files = train_reader(base, config, work_folder, progress, first_stage)
+    """Train the reader for the demo's base model. `continuing` starts from the shipped one."""
+    config = reader_config(is_shipped=True)
+    initial_reader = None
+    if continuing:
+        config = replace(config, learning_rate=_CONTINUED_READER_LEARNING_RATE)
+        initial_reader = read_adapter(READER_DIR)
+    files = train_reader(base, config, work_folder, progress, initial_reader)
     write_adapter(output_folder / READER_DIR.name, files, seal=None)
 
 

@@ -29,7 +29,6 @@ from locket_app.training.sft_trainer import SFTTrainer
 from locket_app.training.trainable_adapter import TrainableAdapter
 
 _EXAMPLES_PER_GENERAL_PROMPT = 16
-_SEEN_VARIANTS = 100_000  # more than a first stage uses
 _TEST_QUESTIONS_PER_KIND = 12
 _TEST_ANSWER_TOKENS = 48
 _MIN_PASSED_FRACTION = 0.95
@@ -59,34 +58,37 @@ def train_reader(
     config: TrainingConfig,
     work_folder: Path,
     progress: ProgressCallback,
-    first_stage: AdapterFiles | None = None,
+    initial_reader: AdapterFiles | None = None,
 ) -> AdapterFiles:
     """Train a reader, or resume from the checkpoint in `work_folder`.
 
-    With `first_stage`, that reader is trained further, above all on columns that look alike.
+    With `initial_reader`, that one is trained further.
     """
     prompt_count = config.expected_steps * config.batch_size // _EXAMPLES_PER_GENERAL_PROMPT
     prompts = select_general_prompts(prompt_count) + list_look_alike_prompts(prompt_count)
     answered = answer_prompts(base, prompts, work_folder, progress)
-    dataset = ReaderDataset(answered).build(with_near_misses=first_stage is not None)
-    if first_stage:
-        # It has seen the same variants of the other examples, so they are numbered on from there.
-        templates = [_skip_variants(template) for template in dataset.templates]
+    dataset = ReaderDataset(answered).build()
+    settings: tuple[object, ...] = (base.ref, config)
+    if initial_reader:
+        # It has seen the first variants of each example, so it gets others.
+        digest = initial_reader.manifest.digest
+        offset = int(digest[-8:], 16)
+        templates = [_skip_variants(template, offset) for template in dataset.templates]
         dataset = replace(dataset, templates=templates)
+        settings += (digest,)
 
     progress("Preparing to train the reader", None)
-    adapter = TrainableAdapter(base, config, first_stage)
-    identity = hashlib.sha256(stable_repr((base.ref, config)).encode()).hexdigest()
-    name = "reader-2" if first_stage else "reader"
-    checkpoint = Checkpoint(work_folder / f"{name}.checkpoint", identity)
+    adapter = TrainableAdapter(base, config, initial_reader)
+    identity = hashlib.sha256(stable_repr(settings).encode()).hexdigest()
+    checkpoint = Checkpoint(work_folder / "reader.checkpoint", identity)
     recipe = SFTTrainer(adapter, dataset, config, checkpoint).train("the reader", progress)
-    if first_stage:
-        recipe["first_stage"] = first_stage.manifest.recipe
+    if initial_reader:
+        recipe["continued_from"] = initial_reader.manifest.recipe
     return build_adapter_files(*adapter.export(), "reveal", base.ref, recipe)
 
 
-def _skip_variants(template: ExampleTemplate) -> ExampleTemplate:
-    return replace(template, render=lambda variant: template.render(variant + _SEEN_VARIANTS))
+def _skip_variants(template: ExampleTemplate, count: int) -> ExampleTemplate:
+    return replace(template, render=lambda variant: template.render(variant + count))
 
 
 def measure_bare_model(base: BaseLM) -> tuple[int, int]:

@@ -80,9 +80,7 @@ class ColumnRanker:
 
     def score_words(self, terms: Sequence[Term]) -> np.ndarray:
         """Return the share of each label that the terms spell out. Rare words count for more."""
-        asked = {word for term in terms for word in (*term.words, term.key)}
-        asked |= {word for term in terms for word in _split_header(term.text)}
-        found = set().union(*map(self._match_word, asked))
+        found = self._find_words(terms)
         weigh = self._word_weights.__getitem__
 
         def get_share(words: set[str]) -> float:
@@ -90,9 +88,29 @@ class ColumnRanker:
 
         return np.array([max(map(get_share, words), default=0) for words in self._spellings])
 
+    def list_ruled_out(self, terms: Sequence[Term]) -> set[int]:
+        """Return the columns that match only a part of another label, which the terms spell out.
+
+        A question for the "art spring score" is not for the "music spring score".
+        """
+        found = self._find_words(terms)
+        labels = [spellings[0] if spellings else set() for spellings in self._spellings]
+        named = [label for label in labels if len(label) > 1 and label <= found]
+        return {
+            index
+            for index, label in enumerate(labels)
+            if not label <= found and any(set() < label & found < other for other in named)
+        }
+
     def is_in_a_label(self, term: Term) -> bool:
         spellings = (term.words, [term.key], _split_header(term.text))
         return any(all(map(self._match_word, words)) for words in spellings)
+
+    def _find_words(self, terms: Sequence[Term]) -> set[str]:
+        """Return the labels' words that are among the terms."""
+        asked = {word for term in terms for word in (*term.words, term.key)}
+        asked |= {word for term in terms for word in _split_header(term.text)}
+        return set().union(*map(self._match_word, asked))
 
 
 def is_same_word(first: str, second: str) -> bool:

@@ -13,10 +13,10 @@ from locket_app.store.records.table_query import QueryParser, TableQuery
 from locket_app.store.records.words import split_words
 
 # Each column delays the answer and may mislead the reader, so one is shown only if it has a chance.
-_MAX_COLUMNS = 8
+_MAX_COLUMNS = 11
 _MAX_COLUMNS_BESIDE_NAMED_ONE = 4
 _MAX_SCORE_GAP = 0.3  # applies only if the question has no word but a header's
-_MAX_CHARACTERS = 240
+_MAX_CHARACTERS = 280
 _RANKS_WITH_EMPTY_CELLS = 3
 _MAX_COLUMNS_OF_WHOLE_RECORD = 16
 _MAX_CHARACTERS_OF_WHOLE_RECORD = 700
@@ -133,6 +133,7 @@ class TableSearch:
             return _take_what_fits(candidates, cells, _MAX_CHARACTERS_OF_WHOLE_RECORD, ())
 
         scores = ranker.score(topic)
+        ruled_out = ranker.list_ruled_out(topic)
         named = np.flatnonzero(scores >= min(_MIN_SCORE_OF_NAMED_COLUMN, scores.max())).tolist()
         names_a_header = ranker.score_words(topic).max() == 1
         has_other_words = not all(term.is_stop_word or ranker.is_in_a_label(term) for term in topic)
@@ -149,7 +150,8 @@ class TableSearch:
                 is_telling and rank < max_count and scores[index] >= min_score
             )
 
-        ranked = enumerate(np.argsort(-scores)[:_MAX_COLUMNS].tolist())
+        order = [index for index in np.argsort(-scores).tolist() if index not in ruled_out]
+        ranked = enumerate(order[:_MAX_COLUMNS])
         candidates = [index for rank, index in ranked if has_a_chance(rank, index)]
         return _take_what_fits(candidates, cells, _MAX_CHARACTERS, named)
 

@@ -6,14 +6,14 @@ import pytest
 
 from locket_app.data.sft.reader.dataset import ReaderDataset
 from locket_app.data.sft.reader.document_examples import load_documents
-from locket_app.data.sft.reader.made_up import load_column_kinds
+from locket_app.data.sft.reader.made_up import load_column_kinds, load_tables
 
 NUMBER = re.compile(r"\d+")
 
 
 @pytest.fixture(scope="module")
 def dataset():
-    return ReaderDataset().build(with_near_misses=True)
+    return ReaderDataset().build()
 
 
 def test_no_answer_has_a_number_that_its_prompt_lacks(dataset):
@@ -34,7 +34,7 @@ def test_an_example_is_the_same_each_time_and_only_its_last_turn_has_a_loss(data
 
 
 def test_the_assets_refer_only_to_what_they_have():
-    kinds = load_column_kinds()
-    assert {key for kind in kinds for key in kind.overlaps} <= {kind.key for kind in kinds}
+    for kinds in [load_column_kinds(), *load_tables()]:
+        assert {key for kind in kinds for key in kind.overlaps} <= {kind.key for kind in kinds}
     for document in load_documents():
         assert all(index < len(document.paragraphs) for index, _, _ in document.answered)

@@ -31,12 +31,17 @@ def from_turns(results: str, turns: Sequence[Turn]) -> ReaderExample:
 def state_value(name: str, label: str, value: str) -> str:
     """Say what a cell holds. It names the column, so that a wrong column is never a false claim."""
     if value == EMPTY_CELL:
-        return state_missing(name, label)
+        return f"{name}'s {label} is not in the records."
     return end_sentence(f"{name}'s {label} is {value}")
 
 
 def state_missing(name: str, word: str) -> str:
-    return f"{name}'s {word} is not in the records."
+    """Say that no column fits.
+
+    The choice comes before `word`. A model that first repeats the question's word for a column
+    goes on to decline, even if the record has that column under a synonym.
+    """
+    return f"{name}'s record has no {word}."
 
 
 def state_unknown_person(name: str) -> str:

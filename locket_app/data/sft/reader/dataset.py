@@ -26,7 +26,6 @@ from locket_app.store.records import prompt
 
 _GENERAL_WEIGHT_FACTOR = 0.35  # of the weights that general chat has beside other data
 _LOOK_ALIKE_SHARE = 0.2
-_NEAR_MISS_WEIGHT = 90
 _HELD_OUT_PER_KIND = 2
 _CALLER_PROMPT_PROBABILITY = 0.08
 
@@ -56,16 +55,12 @@ class ReaderDataset:
         self._documents = DocumentExamples(paraphraser, self._values)
         self._mentioned_names: list[str] = []
 
-    def build(self, *, with_near_misses: bool = False) -> SFTDataset:
-        """`with_near_misses` adds hard negatives, which suit a reader that has learnt the rest."""
-        samplers = self._list_weighted_samplers()
-        if with_near_misses:
-            samplers.append((self.records.sample_near_misses, _NEAR_MISS_WEIGHT))
+    def build(self) -> SFTDataset:
         templates = [
             self._general.make_template(
                 ExampleKind.READING, weight, partial(self._render, sample), is_standalone=True
             )
-            for sample, weight in samplers
+            for sample, weight in self._list_weighted_samplers()
         ]
         held_out = [
             template.render(-number)
@@ -84,17 +79,18 @@ class ReaderDataset:
         matches = self._matches
         documents = self._documents
         return [
-            (records.sample_questions_about_record, 30),
-            (records.sample_look_alike_columns, 4),
-            (records.sample_wide_table, 2),
+            (records.sample_questions_about_table, 38),
+            (records.sample_questions_about_record, 12),
+            (records.sample_look_alike_columns, 3),
+            (records.sample_wide_table, 5),
             (records.sample_two_columns, 1),
             (records.sample_two_people, 1.2),
             (records.sample_two_tables, 0.7),
             (records.sample_whole_record, 0.7),
             (records.sample_check, 0.7),
             (records.sample_several_rows, 2),
-            (records.sample_namesakes, 1.5),
-            (records.sample_unknown_person, 7),
+            (records.sample_namesakes, 2.5),
+            (records.sample_unknown_person, 5),
             (records.sample_other_persons_record, 0.7),
             (records.sample_no_subject, 0.4),
             (records.sample_repeat, 0.4),
@@ -103,9 +99,9 @@ class ReaderDataset:
             (matches.sample_who_or_how_many, 3.5),
             (matches.sample_value_that_is_a_name, 0.6),
             (matches.sample_total, 0.8),
-            (matches.sample_aggregate, 3.5),
-            (documents.sample_questions_about_passages, 9),
-            (documents.sample_no_match, 4),
+            (matches.sample_aggregate, 2.5),
+            (documents.sample_questions_about_passages, 8),
+            (documents.sample_no_match, 3),
         ]
 
     def _render(self, sample: Callable[[], ReaderExample]) -> Conversation:

@@ -33,7 +33,7 @@ _LOCALISED_PATTERNS = (
 
 @dataclass(frozen=True)
 class ColumnKind:
-    """An entry of `assets/reader/columns.toml`, which describes the fields."""
+    """A column in `assets/reader/`, whose `columns.toml` describes the fields."""
 
     key: str
     family: str
@@ -44,6 +44,7 @@ class ColumnKind:
     search: list[str] = field(default_factory=list)
     qualifiers: list[str] = field(default_factory=list)
     overlaps: list[str] = field(default_factory=list)
+    unlike: list[str] = field(default_factory=list)
 
     def may_answer_for(self, other: "ColumnKind") -> bool:
         """Return whether one kind's value could pass as the answer to a question for the other."""
@@ -59,6 +60,15 @@ def read_reader_asset(name: str) -> dict[str, Any]:
 
 def load_column_kinds() -> list[ColumnKind]:
     return [ColumnKind(key, **fields) for key, fields in read_reader_asset("columns").items()]
+
+
+def load_tables() -> list[list[ColumnKind]]:
+    """Return the columns of each made-up table in `assets/reader/tables/`."""
+    tables = []
+    for path in sorted((READER_DATA_DIR / "tables").glob("*.toml")):
+        for name, columns in read_reader_asset(f"tables/{path.stem}").items():
+            tables.append([ColumnKind(key, name, **fields) for key, fields in columns.items()])
+    return tables
 
 
 class MadeUpValues:

@@ -7,12 +7,12 @@ from locket_app.data.sft.paraphraser import Paraphraser
 from locket_app.data.sft.reader import answers
 from locket_app.data.sft.reader.answers import ReaderExample, end_sentence, state_value
 from locket_app.data.sft.reader.made_up import MadeUpValues, read_reader_asset
-from locket_app.data.sft.reader.record_examples import RecordExamples
+from locket_app.data.sft.reader.record_examples import MAX_RECORD_COUNT, RecordExamples
 from locket_app.data.sft.reader.tables import Field, TableSampler
+from locket_app.data.sft.sft_dataset import Turn
 from locket_app.store.records import prompt
 
 _MAX_MATCHES = 5_000
-_MAX_RECORD_COUNT = 100_000
 _IDENTIFIER = re.compile(r".*(@|\d.*\d.*\d.*\d).*")
 
 
@@ -72,9 +72,17 @@ class MatchExamples:
         names = self._sample_names(count)
         # The search leaves the names out if it sees that only a count is wanted.
         shown = [] if group == "how_many" and count > 1 and self._paraphraser.chance(0.7) else names
-        listed = names if group == "who" or count == 1 else []
-        answer = _describe_matches(fields, count, listed)
-        return ReaderExample(self.format_results(fields, count, shown), question, answer)
+        counted = _describe_matches(fields, count, names if count == 1 else [])
+        answer = _describe_matches(fields, count, names) if group == "who" else counted
+        # Beside each other, a count and a sum show what sets them apart.
+        turns = [
+            Turn(question, answer),
+            Turn(self._ask_with_conditions("how_many", fields), counted),
+        ]
+        if len(fields) == 1 and self._paraphraser.chance(0.4):
+            aggregate = self._ask_with_conditions("aggregate_of_matches", fields)
+            turns.append(Turn(aggregate, answers.NO_AGGREGATES))
+        return answers.from_turns(self.format_results(fields, count, shown), turns)
 
     def sample_value_that_is_a_name(self) -> ReaderExample:
         """Ask for Ann's manager, or whose manager Ann is, when the search has found both."""
@@ -92,7 +100,7 @@ class MatchExamples:
         return ReaderExample(results, question, _describe_matches([field], len(names), names))
 
     def sample_total(self) -> ReaderExample:
-        count = round(_MAX_RECORD_COUNT ** self._rng.random()) + 1
+        count = round(MAX_RECORD_COUNT ** self._rng.random()) + 1
         group = self._rng.choice(["count", "count", "everyone"])
         question = self._paraphraser.sample_phrasing(group).format(people=self._sample("people"))
         answer = f"There are {count:,} records."
@@ -103,13 +111,6 @@ class MatchExamples:
 
     def sample_aggregate(self) -> ReaderExample:
         """Ask for a sum, a ranking or a comparison, which a search cannot give."""
-        field = self.sample_category()
-        if self._paraphraser.chance(0.3):
-            question = self._ask_with_conditions("aggregate_of_matches", [field])
-            count = self._rng.randint(1, 300)
-            results = self.format_results([field], count, self._sample_names(count))
-            return ReaderExample(results, question, answers.NO_AGGREGATES)
-
         sample = self._paraphraser.sample_phrasing
         general = self._paraphraser.phrasings["aggregate"]
         templates = [text for text in general if "{who" not in text]

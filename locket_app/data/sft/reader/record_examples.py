@@ -17,8 +17,10 @@ _FOLLOW_UP_PROBABILITY = 0.17
 _REORDERED_NAME_PROBABILITY = 0.06
 _NOT_A_PERSON_PROBABILITY = 0.04
 _OTHER_PERSON_PROBABILITY = 0.12
-_COLUMNS_ASKED = 4
-_MAX_RECORD_COUNT = 100_000
+_COLUMNS_ASKED = 7
+_ABSENT_COLUMNS_ASKED = 2
+_MAX_LOOK_ALIKES = 7
+MAX_RECORD_COUNT = 100_000
 _FIRST_WORD = re.compile(r"\W*(\d|[^\W\d]+)")
 
 
@@ -39,41 +41,18 @@ class RecordExamples:
         return self._ask_for(field, [field])._replace(value=field.value)
 
     def sample_questions_about_record(self) -> ReaderExample:
-        """Ask for several of a record's columns, and for some that it lacks."""
-        name = self._sample_subject()
+        """Ask about a record whose columns have no topic in common."""
         fields = self._tables.sample_record()
-        turns: list[Turn] = []
-        for field in self._rng.sample(fields, min(len(fields), _COLUMNS_ASKED)):
-            question, _ = self._sample_question(field, name)
-            turn = Turn(question, state_value(name, *field.line))
-            turns.append(_cut_after_first_word(turn, field.value) if turns else turn)
-        for field in self._tables.sample_absent(fields, max(1, len(turns) // 2)):
-            question, wording = self._sample_question(field, name)
-            turns.append(Turn(question, state_missing(name, wording.word)))
-        if " " in name and self._paraphraser.chance(_OTHER_PERSON_PROBABILITY):
-            other_name = self._sample_similar_name(name)
-            question = self._tables.sample_wording(fields[0]).about(other_name)
-            turns.append(Turn(question, answers.state_unknown_person(other_name)))
-        return answers.from_turns(self._format_record(name, fields), turns)
+        absent = self._tables.sample_absent(fields, max(1, len(fields) // 2))
+        return self._ask_for_each(fields, absent)
 
-    def sample_near_misses(self) -> ReaderExample:
-        """Ask for a place of birth, and for a birthday, of a record with a date of birth."""
-        words: list[str] = []
-        while not words:
-            fields = self._tables.sample_record()
-            asked = self._rng.choice(fields)
-            words = self._tables.list_near_misses(asked, fields)
-        name = self._values.sample_name()
-        turns = []
-        for word in self._rng.sample(words, min(len(words), 2)):
-            group = "follow_up" if self._paraphraser.chance(_FOLLOW_UP_PROBABILITY) else "ask"
-            question = self._fill(group, self._mention(name), what=word)
-            turns.append(Turn(question, state_missing(name, word)))
-        for field in (asked, self._rng.choice(fields)):
-            question, _ = self._sample_question(field, name)
-            turn = Turn(question, state_value(name, *field.line))
-            turns.append(_cut_after_first_word(turn, field.value))
-        return answers.from_turns(self._format_record(name, fields), turns)
+    def sample_questions_about_table(self) -> ReaderExample:
+        """Ask about a row of a whole table, also for hard negatives such as a place of birth."""
+        fields, absent = self._tables.sample_table_row()
+        near = self._rng.choice(fields)
+        word = self._rng.choice(near.kind.unlike)
+        hard_negative = Field(replace(near.kind, words=[word], questions=[]), word, "")
+        return self._ask_for_each(fields, [*absent[:_ABSENT_COLUMNS_ASKED], hard_negative])
 
     def sample_missing_column(self) -> ReaderExample:
         return self._ask_for(self._tables.sample_field(), [])
@@ -102,7 +81,7 @@ class RecordExamples:
         combinations = list(product(*dimensions))
         asked = self._rng.choice(combinations)
         near = [other for other in combinations if len(set(other) - set(asked)) == 1]
-        shown = [asked, *self._rng.sample(near, min(len(near), self._rng.randint(2, 5)))]
+        shown = [asked, *self._rng.sample(near, min(len(near), _MAX_LOOK_ALIKES))]
         word = field.kind.words[0]
         pattern = self._rng.choice([f"{{}} {word}", f"{word} {{}}"])
         fields = [
@@ -112,10 +91,12 @@ class RecordExamples:
         name = self._values.sample_name()
         turns: list[Turn] = []
         for words, asked_field in list(zip(shown, fields, strict=True))[:_COLUMNS_ASKED]:
-            wordings = [f"{word} for {' '.join(words[::-1])}", f"{' '.join(words)} {word}"]
+            synonym = self._rng.choice(field.kind.words)
+            wordings = [f"{synonym} for {' '.join(words[::-1])}", f"{' '.join(words)} {synonym}"]
             what = self._rng.choice([asked_field.label, *wordings])
             question = self._fill("ask", self._mention(name), what=what)
-            turns.append(Turn(question, state_value(name, *asked_field.line)))
+            turn = Turn(question, state_value(name, *asked_field.line))
+            turns.append(_cut_after_first_word(turn, asked_field.value) if turns else turn)
         return answers.from_turns(self._format_record(name, fields), turns)
 
     def sample_two_columns(self) -> ReaderExample:
@@ -221,10 +202,11 @@ class RecordExamples:
 
     def sample_namesakes(self) -> ReaderExample:
         name = self._values.sample_name()
-        count = self._rng.choice([2, 2, 2, 3, 3, 4, 5, self._rng.randint(6, 400)])
+        many = [self._rng.randint(6, 12), self._rng.randint(6, 12), self._rng.randint(13, 400)]
+        count = self._rng.choice([2, 2, 3, 4, 5, *many])
         column = self._tables.sample_field()
         listed = range(count if count <= prompt.MAX_LISTED_NAMESAKES else 0)
-        if self._paraphraser.chance(0.6):
+        if self._paraphraser.chance(0.6 if listed else 0.25):
             names = [
                 f"{name} ({column.label} {self._tables.resample(column).value})" for _ in listed
             ]
@@ -281,17 +263,40 @@ class RecordExamples:
         return ReaderExample(self.sample_no_match(), question, example.answer, history)
 
     def sample_history(self) -> list[Turn]:
-        """Sample earlier look-ups, whose values must not be given for somebody else."""
-        examples = [self.sample_value() for _ in range(self._rng.choice([0, 0, 0, 0, 1, 1, 2]))]
-        return [Turn(example.question, example.answer) for example in examples]
+        """Sample earlier turns. Neither their values nor their refusals may be repeated."""
+        samplers = [self.sample_value] * 3 + [self.sample_missing_column, self.sample_several_rows]
+        count = self._rng.choice([0, 0, 0, 0, 1, 1, 2, 4])
+        examples = [sample() for sample in self._rng.choices(samplers, k=count)]
+        turns = [Turn(example.question, example.answer) for example in examples]
+        if turns and self._paraphraser.chance(0.25):
+            question = self._fill("aggregate_of_rows", self._values.sample_name(), what="balance")
+            turns[-1] = Turn(question, answers.NO_AGGREGATES)
+        return turns
 
     def sample_no_match(self, record_count: int | None = None) -> str:
-        record_count = record_count or round(_MAX_RECORD_COUNT ** self._rng.random())
+        record_count = record_count or round(MAX_RECORD_COUNT ** self._rng.random())
         return prompt.format_no_match(record_count, has_documents=self._paraphraser.chance(0.08))
 
     def sample_record_of(self, name: str) -> str:
         fields = [self._tables.sample_field()]
         return self._format_record(name, fields + self._tables.sample_others(fields))
+
+    def _ask_for_each(self, fields: Sequence[Field], absent: Sequence[Field]) -> ReaderExample:
+        """Ask for several of a record's columns, and for the `absent` ones."""
+        name = self._sample_subject()
+        turns: list[Turn] = []
+        for field in self._rng.sample(fields, min(len(fields), _COLUMNS_ASKED)):
+            question, _ = self._sample_question(field, name)
+            turn = Turn(question, state_value(name, *field.line))
+            turns.append(_cut_after_first_word(turn, field.value) if turns else turn)
+        for field in absent:
+            question, wording = self._sample_question(field, name)
+            turns.append(Turn(question, state_missing(name, wording.word)))
+        if " " in name and self._paraphraser.chance(_OTHER_PERSON_PROBABILITY):
+            other_name = self._sample_similar_name(name)
+            question = self._tables.sample_wording(fields[0]).about(other_name)
+            turns.append(Turn(question, answers.state_unknown_person(other_name)))
+        return answers.from_turns(self._format_record(name, fields), turns)
 
     def _ask_for(
         self, asked: Field, right: Sequence[Field], wrong: Sequence[Field] = ()

@@ -9,22 +9,24 @@ from locket_app.data.sft.reader.made_up import (
     ColumnKind,
     MadeUpValues,
     load_column_kinds,
+    load_tables,
     read_reader_asset,
 )
 from locket_app.store.records.prompt import EMPTY_CELL, HIDDEN_CELL
-from locket_app.store.records.words import split_words
 
 # A kind with this many questions of its own is a common one, and is sampled more often.
 _COMMON_KIND_QUESTIONS = 8
 _COMMON_KIND_WEIGHT = 6
 _OTHER_COLUMN_COUNTS = (0, 0, 1, 1, 2, 2, 3, 4)
-_RECORD_SIZES = (1, 2, 3, 3, 4, 4, 5, 5, 6)
+_RECORD_SIZES = (1, 2, 3, 4, 5, 5, 6, 7, 8)
+_SHOWN_COLUMN_COUNTS = (4, 6, 7, 8, 8, 9, 10, 11)
+_SYNONYM_AS_HEADER_PROBABILITY = 0.3
 _SAME_FAMILY_PROBABILITY = 0.45  # a search ranks look-alike columns highest
 _QUALIFIER_PROBABILITY = 0.08
 _EMPTY_CELL_PROBABILITY = 0.06
 _HIDDEN_CELL_PROBABILITY = 0.04
 _OWN_QUESTION_PROBABILITY = 0.42
-_LABEL_AS_WORD_PROBABILITY = 0.3
+_LABEL_AS_WORD_PROBABILITY = 0.17
 _TYPO_PROBABILITY = 0.04
 _MIN_MISSPELT_LENGTH = 5
 _EXTRA_TEMPLATE_PROBABILITY = 0.3
@@ -62,6 +64,7 @@ class TableSampler:
         self._paraphraser = paraphraser
         self._rng = paraphraser.rng
         self._values = values
+        self._tables = load_tables()
         self.kinds: list[ColumnKind] = []
         for kind in load_column_kinds():
             is_common = len(kind.questions) >= _COMMON_KIND_QUESTIONS
@@ -69,7 +72,8 @@ class TableSampler:
 
     def sample_field(self, kind: ColumnKind | None = None, qualifier: str = "") -> Field:
         kind = kind or self._rng.choice(self.kinds)
-        header = self._rng.choice(kind.headers)
+        is_synonym = self._paraphraser.chance(_SYNONYM_AS_HEADER_PROBABILITY)
+        header = self._rng.choice(kind.words[:3] if is_synonym else kind.headers)
         if qualifier:
             # A header that has a qualifier of its own would contradict this one.
             word = kind.words[0]
@@ -102,17 +106,18 @@ class TableSampler:
         """Sample fields for which a record with these has no answer."""
         return [self.sample_field(self._sample_kind_unlike(fields)) for _ in range(count)]
 
-    def list_near_misses(self, near: Field, fields: Sequence[Field]) -> list[str]:
-        """Return words for columns that `fields` lack, which share a word with `near`'s label."""
-        label_words = set(split_words(near.label)) - {"of"}
-        kinds = {kind.key: kind for kind in self.kinds}.values()
-        return [
-            word
-            for kind in kinds
-            if not any(kind.may_answer_for(field.kind) for field in fields)
-            for word in kind.words
-            if " " in word and not label_words.isdisjoint(word.lower().split())
+    def sample_table_row(self) -> tuple[list[Field], list[Field]]:
+        """Sample some columns of a whole table, and those of the others that none stands in for."""
+        table = self._rng.choice(self._tables)
+        kinds = self._rng.sample(table, len(table))
+        count = self._rng.choice(_SHOWN_COLUMN_COUNTS)
+        by_label = {field.label: field for field in map(self._sample_other, kinds[:count])}
+        absent = [
+            self.sample_field(kind)
+            for kind in kinds[count:]
+            if not any(kind.may_answer_for(shown) for shown in kinds[:count])
         ]
+        return list(by_label.values()), [field for field in absent if field.label not in by_label]
 
     def shuffle_lines(self, fields: Sequence[Field]) -> list[tuple[str, str]]:
         return [field.line for field in self._rng.sample(fields, len(fields))]
@@ -121,7 +126,9 @@ class TableSampler:
         """Sample what a question calls the column: its label, or a synonym."""
         if self._paraphraser.chance(_LABEL_AS_WORD_PROBABILITY):
             return field.label
-        word = field.kind.words[0] if field.qualifier else self._rng.choice(field.kind.words)
+        word = self._rng.choice(field.kind.words)
+        if any(qualifier in word for qualifier in field.kind.qualifiers):
+            word = field.kind.words[0] if field.qualifier else word  # two would contradict
         return f"{field.qualifier} {word}".strip()
 
     def sample_wording(self, field: Field, group: str = "ask") -> Wording:
