@@ -29,6 +29,7 @@ from locket_app.store.key_events import KeyAction
 from locket_app.store.keys.key_store import KeyStore, StoredKey
 from locket_app.store.manifest import CONFIG_FILE, build_adapter_files, read_manifest, write_adapter
 from locket_app.store.private_files import WEIGHTS_FILE
+from locket_app.store.route_log import RouteEvent, RouteLog
 from locket_app.store.sealing.cipher import parse_header
 from locket_app.store.sealing.secret_storage import find_secret
 
@@ -207,6 +208,10 @@ def run_sql(home, statement, *values):
     """Run one statement on the home's database, commit it, and return its rows."""
     with closing(sqlite3.connect(home.database)) as connection, connection:
         return connection.execute(statement, values).fetchall()
+
+
+def log_route(database, key_name, adapter, probability, reason):
+    RouteLog(None).add(RouteEvent(database, key_name, adapter, reason), probability, may_fold=False)
 
 
 def read_last_reason(home):

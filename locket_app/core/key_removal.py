@@ -6,7 +6,7 @@ that a key store knows. Nothing is removed for merely looking random.
 
 import re
 import string
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from locket_app.core.key_format import KEY_PREFIX, MAX_KEY_LENGTH, MIN_KEY_LENGTH, hash_key
 
@@ -51,15 +51,20 @@ def remove_formatted_keys(text: str) -> str:
     return _remove_spans(text, spans, positions)
 
 
-def remove_known_keys(text: str, digests: Container[bytes]) -> str:
+def remove_known_keys(
+    text: str, digests: Container[bytes], pause: Callable[[], None] | None = None
+) -> str:
     """Remove every key that has one of these digests, even from the middle of a word.
 
     A digest tells nothing of its key, so every substring that could be a key is hashed.
+    That can take a second, so `pause` is called often, to let more urgent work go first.
     """
     plain_text, positions = _to_plain_text(text)
     spans = []
     for offset, run in _iter_runs(plain_text):
         for length in _list_key_lengths(run):
+            if pause:
+                pause()
             for start in range(len(run) - length + 1):
                 if hash_key(run[start : start + length]) in digests:
                     spans.append((offset + start, offset + start + length))

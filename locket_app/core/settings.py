@@ -42,6 +42,7 @@ _ENVIRONMENT_SETTINGS = (
     "batch_size",
     "queue_size",
     "conversation_cache_mb",
+    "log_retention_days",
     "server",
     "server_url",
 )
@@ -68,6 +69,7 @@ class Settings(BaseModel):
     batch_size: int = Field(default=8, ge=1, le=256)  # requests that run at the same time
     queue_size: int = Field(default=24, ge=0, le=1000)  # requests that may wait for their turn
     conversation_cache_mb: int = Field(default=150, ge=0)  # the size of the prefix cache
+    log_retention_days: int | None = Field(default=None, ge=1, le=36_500)  # None: for ever
     server: Literal["built-in", "llama-server", "vllm"] = "built-in"
     server_url: str = Field(default="http://127.0.0.1:8080", pattern=r"^https?://[^\s@?#]+$")
 
@@ -83,6 +85,11 @@ class Settings(BaseModel):
         if not url.hostname or url.port == 0:  # reading `port` raises ValueError for a bad one
             raise ValueError("it needs a host, and a port from 1 to 65535")
         return value
+
+    @property
+    def max_requests(self) -> int:
+        """How many requests may run or wait."""
+        return self.batch_size + self.queue_size
 
     @property
     def base(self) -> ModelRef:

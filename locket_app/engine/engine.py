@@ -1,9 +1,11 @@
 """Owns the base model, its adapters, the scheduler, and the one thread that runs the model."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +15,7 @@ from locket_app.engine.base_lm import BaseLM
 from locket_app.engine.generation import OutputStream
 from locket_app.engine.hardware import explain_out_of_memory
 from locket_app.engine.lora_manager import LoRAManager
+from locket_app.engine.priority import ActiveRequests, TimeShare
 from locket_app.engine.scheduler import Scheduler
 
 T = TypeVar("T")
@@ -20,6 +23,8 @@ T = TypeVar("T")
 _MAX_CHARACTERS_PER_TOKEN = 6  # more than ordinary text has
 _IDLE_SECONDS = 0.5  # with no token for this long, the engine counts as idle
 _POLL_SECONDS = 0.01
+_OUTRANKED_SHARE = 0.2  # of the time, for lower priorities while a higher one is served
+_OUTRANKED_BURST_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,11 @@ class Engine:
         """`adapters` is the folder that holds one subfolder for each adapter."""
         self.base = base
         self.lora_manager = LoRAManager(base, adapters_folder)
-        self.scheduler = Scheduler(base, prefix_cache_bytes)
+        self.active_requests = ActiveRequests()
+        self.time_share = TimeShare(
+            self.active_requests, _OUTRANKED_SHARE, _OUTRANKED_BURST_SECONDS
+        )
+        self.scheduler = Scheduler(base, prefix_cache_bytes, self.time_share)
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="locket-engine")
         self._is_stepping = False
         self._last_token_time = 0.0
@@ -90,27 +99,34 @@ class Engine:
         system_messages = [message for message in messages if message["role"] == "system"]
         turns = [message for message in messages if message["role"] != "system"]
 
-        # Try the whole conversation first, unless it is clearly too long.
-        num_characters = sum(len(message["content"]) for message in messages)
-        if num_characters < _MAX_CHARACTERS_PER_TOKEN * max_tokens:
-            tokens = self.base.encode_prompt([*system_messages, *turns])
-            if len(tokens) <= max_tokens:
-                return Prompt(tokens, dropped_messages=0)
+        @cache
+        def encode_from(start: int) -> list[int] | None:
+            return self._encode_if_it_fits([*system_messages, *turns[start:]], max_tokens)
 
-        # Go back one user turn at a time, for as long as the prompt fits.
         starts = [index for index, turn in enumerate(turns) if turn["role"] == "user" or index == 0]
-        longest_prompt = None
-        for start in reversed(starts):
-            tokens = self.base.encode_prompt([*system_messages, *turns[start:]])
-            if len(tokens) > max_tokens:
-                break
-            longest_prompt = Prompt(tokens, dropped_messages=start)
-        if longest_prompt is None:
+        if not encode_from(starts[-1]):
             raise TooLongError(
-                f"The message is too long: with the chat template it takes {len(tokens):,} tokens, "
-                f"and the limit is {max_tokens:,}. Shorten it."
+                f"The message is too long: the limit is {max_tokens:,} tokens, with the chat "
+                "template and any system prompt. Shorten it."
             )
-        return longest_prompt
+        start = 0
+        if not encode_from(0):
+            start = starts[bisect_left(starts, True, key=lambda start: bool(encode_from(start)))]
+        tokens = encode_from(start)
+        assert tokens is not None
+        return Prompt(tokens, dropped_messages=start)
+
+    def _encode_if_it_fits(self, messages: Sequence[Message], max_tokens: int) -> list[int] | None:
+        """Return None for a prompt that is too long, as soon as its beginning shows that."""
+        text = "\n".join(message["content"] for message in messages)
+        length = _MAX_CHARACTERS_PER_TOKEN * max_tokens
+        while length < len(text):
+            beginning = [Message(role="user", content=text[:length])]
+            if len(self.base.encode_prompt(beginning)) > 2 * max_tokens:
+                return None
+            length *= 2
+        tokens = self.base.encode_prompt(messages)
+        return tokens if len(tokens) <= max_tokens else None
 
     def _add_request(self, stream: OutputStream) -> None:
         try:

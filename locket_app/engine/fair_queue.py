@@ -1,19 +1,24 @@
 """Admission control: decides which requests run, wait or are refused. Imports no torch."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 
 from locket_app.core.errors import BusyError
 from locket_app.engine.generation import GenerationRequest, OutputStream
+from locket_app.engine.priority import Priority
 
-# Running and waiting together: the page's two panes, and both again before a Stop takes effect.
-MAX_REQUESTS_PER_CLIENT = 4
+QUEUE_IS_FULL = "Locket is busy, and its queue is full. Try again in a moment."
+
+_PANES = 2  # every priority may run the page's two panes together
+_KEYLESS_TOKENS_PER_SLOT = 256  # an ordinary question, and an answer of the default length
 
 
 class FairQueue:
-    """A bounded queue that is fair between clients.
+    """A bounded queue that goes by priority, and is fair between the clients of one priority.
 
-    A free slot goes to the client with the fewest running requests, and then to the earliest.
+    Anybody may wait while there is room. Once it is full, a newcomer pushes out the newest request
+    of a lower priority, or else of a client who has more than their share.
     """
 
     def __init__(
@@ -31,25 +36,21 @@ class FairQueue:
     def is_empty(self) -> bool:
         return not (self._running or self._waiting)
 
-    def require_capacity(self, client: str | None) -> None:
+    def require_capacity(self, client: str | None, priority: Priority) -> None:
         """Raise `BusyError` if the queue would refuse a request from this client."""
         with self._lock:
-            streams = [*self._running, *self._waiting]
-            num_from_client = sum(stream.request.client == client for stream in streams)
-        if client is not None and num_from_client >= MAX_REQUESTS_PER_CLIENT:
-            raise BusyError(
-                f"Locket is busy with {num_from_client} of your answers. Wait for one, or stop it."
-            )
-        num_active = sum(not stream.is_cancelled for stream in streams)
-        if num_active >= self._max_running + self._max_waiting:
-            raise BusyError("Locket is busy, and its queue is full. Try again in a moment.")
+            self._make_room(client, priority)
 
     def submit(self, request: GenerationRequest) -> OutputStream:
         """Queue the request, and return the stream of its output."""
         with self._lock:
-            self.require_capacity(request.client)
+            pushed_out = self._make_room(request.client, request.priority)
+            if pushed_out:
+                self._waiting.remove(pushed_out)
             stream = OutputStream(request, on_end=self._on_stream_end)
             self._waiting.append(stream)
+        if pushed_out:
+            pushed_out.end(BusyError(QUEUE_IS_FULL))
         self._start_waiting_requests()
         return stream
 
@@ -61,6 +62,37 @@ class FairQueue:
                 return
             self._waiting.remove(stream)
         stream.end(None)
+        self._start_waiting_requests()  # smaller ones may have waited behind it
+
+    def _make_room(self, client: str | None, priority: Priority) -> OutputStream | None:
+        """Return the request that must give way to a new one, if any. Raise if none will."""
+        active = [stream for stream in (*self._running, *self._waiting) if not stream.is_cancelled]
+        if len(active) < self._count_slots(priority) + self._max_waiting:
+            return None
+        counts = Counter(stream.request.client for stream in active)
+
+        def get_rank(stream: OutputStream) -> tuple[Priority, int]:
+            return stream.request.priority, counts[stream.request.client]
+
+        last = max(reversed(self._waiting), key=get_rank, default=None)
+        if last is None or get_rank(last) <= (priority, counts[client] + 1):
+            raise BusyError(QUEUE_IS_FULL)
+        return last
+
+    def _count_slots(self, priority: Priority) -> int:
+        """Each priority leaves a slot to each higher one, which then waits for no long answer."""
+        return min(self._max_running, max(_PANES, self._max_running - priority))
+
+    def _fits(self, request: GenerationRequest) -> bool:
+        """Return whether a request may start. Keyless ones share a budget for their KV caches."""
+        if len(self._running) >= self._count_slots(request.priority):
+            return False
+        running = [stream.request for stream in self._running]
+        keyless = [other for other in running if other.priority is Priority.KEYLESS]
+        if request.priority is not Priority.KEYLESS or not keyless:
+            return True
+        tokens = sum(other.max_total_tokens for other in (request, *keyless))
+        return tokens <= _KEYLESS_TOKENS_PER_SLOT * self._max_running
 
     def _on_stream_end(self, stream: OutputStream) -> None:
         if self._free_slot(stream):
@@ -86,15 +118,15 @@ class FairQueue:
     def _promote_next(self) -> OutputStream | None:
         """Move the next request from waiting to running and return it, if a slot is free."""
         with self._lock:
-            if not self._waiting or len(self._running) >= self._max_running:
+            stream = min(self._waiting, key=self._rank, default=None)
+            if stream is None or not self._fits(stream.request):
                 return None
-            stream = min(self._waiting, key=self._priority)
             self._waiting.remove(stream)
             self._running.append(stream)
             return stream
 
-    def _priority(self, waiting: OutputStream) -> int:
-        """Rank a waiting request by how many its client has running. The lowest goes first.
+    def _rank(self, waiting: OutputStream) -> tuple[Priority, int]:
+        """Rank a waiting request by its priority, then by how many its client has running.
 
         The page sends one question to two panes. The second gets -1, so that both stream together.
         """
@@ -105,5 +137,5 @@ class FairQueue:
         if len(from_same_client) == 1 and request.messages:
             is_same_question = from_same_client[0].messages[-1:] == request.messages[-1:]
             if is_same_question:
-                return -1
-        return len(from_same_client)
+                return request.priority, -1
+        return request.priority, len(from_same_client)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from locket_app.core.messages import Message
+from locket_app.engine.priority import Priority
 
 if TYPE_CHECKING:
     from locket_app.engine.lora_manager import LoadedAdapter
@@ -51,8 +52,14 @@ class GenerationRequest:
     # Requests with different salts never share a KV cache.
     cache_salt: bytes = field(default=b"", repr=False)
     sampling_params: SamplingParams = GREEDY
+    priority: Priority = Priority.KEY_HOLDER
     # The caller's context variables, for a backend that works on another thread.
     context: Context = field(default_factory=copy_context, repr=False, compare=False)
+
+    @property
+    def max_total_tokens(self) -> int:
+        """The most tokens that its KV cache can come to hold."""
+        return len(self.prompt) + self.max_tokens
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,11 @@ class PrefixCache:
             conversation = [*request.messages, Message(role="assistant", content=answer)]
             self._entries[_conversation_id(request, conversation)] = kv_cache
 
+    def leave_room(self, num_bytes: int) -> None:
+        """Drop the oldest entries until this many bytes of the limit are unused."""
+        while self._entries and self._entries.currsize + num_bytes > self._entries.maxsize:
+            self._entries.popitem()
+
     def clear(self) -> bool:
         """Drop every entry, and return whether there was one."""
         had_entries = bool(self._entries)

@@ -9,6 +9,7 @@ One step mixes three kinds of work:
 The scheduler is not thread-safe. `Engine` calls it from its one worker thread.
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,8 +27,12 @@ from locket_app.engine.kv_cache import KVCache
 from locket_app.engine.model_runner import ModelRunner, ScheduledSequence
 from locket_app.engine.ngram_proposer import propose_draft_tokens
 from locket_app.engine.prefix_cache import PrefixCache, common_prefix_length
+from locket_app.engine.priority import POLL_SECONDS, ActiveRequests, Priority, TimeShare
 from locket_app.engine.repetition_penalty import make_logits_processor
 from locket_app.engine.sampler import Sampler, make_sampler, sample_greedy
+
+# Decoding is bound by memory bandwidth, so a few more sequences hardly slow a pass down.
+_MAX_OUTRANKED_DECODES = 2
 
 
 @dataclass(eq=False)
@@ -56,8 +61,12 @@ _Batch = list[tuple[_RunningSequence, ScheduledSequence]]
 class Scheduler:
     """Decides what each forward pass computes, and writes the new tokens to the output streams."""
 
-    def __init__(self, base: BaseLM, prefix_cache_bytes: int) -> None:
+    def __init__(
+        self, base: BaseLM, prefix_cache_bytes: int, time_share: TimeShare | None = None
+    ) -> None:
+        """Without a `time_share`, priorities are ignored."""
         self._base = base
+        self._time_share = time_share or TimeShare(ActiveRequests(), share=1, burst_seconds=0)
         self._prefix_cache = PrefixCache(prefix_cache_bytes)
         self._running: list[_RunningSequence] = []
         self._limits = get_batch_limits(base.device)
@@ -99,14 +108,35 @@ class Scheduler:
             if sequence.stream.is_cancelled:
                 self._finish(sequence, None)
 
-        batchable = []
-        for sequence in list(self._running):
+        # The prefix cache pays for the running keyless requests, so that a flood adds no memory.
+        self._prefix_cache.leave_room(
+            sum(
+                sequence.kv_cache.nbytes
+                for sequence in self._running
+                if sequence.request.priority is Priority.KEYLESS
+            )
+        )
+        due, outranked = self._split_by_priority()
+        if not due:
+            time.sleep(POLL_SECONDS if outranked else 0)  # a higher priority is on its way here
+            return
+
+        start_time = time.monotonic()
+        decoding = [
+            sequence
+            for sequence in outranked
+            if sequence.output_tokens and sequence.unbatched_steps is None
+        ]
+        batchable = decoding[:_MAX_OUTRANKED_DECODES]
+        for sequence in due:
             if sequence.unbatched_steps is None:
                 batchable.append(sequence)
             else:
                 self._run_unbatched(sequence, sequence.unbatched_steps)
         if batchable:
             self._run_batch(self._schedule(batchable))
+        lowest_priority = max(sequence.request.priority for sequence in due)
+        self._time_share.charge(lowest_priority, time.monotonic() - start_time)
 
     def clear_prefix_cache(self) -> None:
         self._prefix_cache.clear()
@@ -116,15 +146,31 @@ class Scheduler:
         for sequence in list(self._running):
             self._finish(sequence, error)
 
+    def _split_by_priority(self) -> tuple[list[_RunningSequence], list[_RunningSequence]]:
+        """Return the sequences that may run now, and those that must make way for a higher one."""
+        due: list[_RunningSequence] = []
+        outranked: list[_RunningSequence] = []
+        for sequence in self._running:
+            must_wait = self._time_share.must_wait(sequence.request.priority)
+            (outranked if must_wait else due).append(sequence)
+        return due, outranked
+
     def _schedule(self, sequences: list[_RunningSequence]) -> _Batch:
-        """Schedule every decode, and as much prefill as one chunk holds, shortest prompt first."""
+        """Schedule every decode, and as much prefill as one chunk holds.
+
+        The highest priority is prefilled first, and then the shortest prompt.
+        """
         prefill_budget = self._prefill_chunk_tokens
         max_draft_tokens = 0
         if all(sequence.output_tokens for sequence in sequences):  # no prefill in this step
             max_draft_tokens = self.speculative_token_budget // len(sequences) - 1
 
         batch: _Batch = []
-        for sequence in sorted(sequences, key=lambda sequence: len(sequence.uncomputed_tokens)):
+        in_order = sorted(
+            sequences,
+            key=lambda sequence: (sequence.request.priority, len(sequence.uncomputed_tokens)),
+        )
+        for sequence in in_order:
             if sequence.output_tokens:
                 batch.append((sequence, _schedule_decode(sequence, max_draft_tokens)))
             elif prefill_budget > 0:

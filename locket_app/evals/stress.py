@@ -5,7 +5,7 @@ prompt is routed along the same path as a real request.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from locket_app.core.errors import InputError
@@ -74,7 +74,7 @@ def run_stress(
     conditions = unlocking | _make_fallback_conditions(key, wrong_key, bodies, long_bodies)
     num_prompts = sum(len(prompts) for prompts in conditions.values())
     # The access log gets one entry for the whole test, not one for each prompt.
-    unlogged_caller = Caller(key_manager=caller.key_manager, skip_access_log=True)
+    unlogged_caller = replace(caller, skip_throttle=True, skip_access_log=True)
 
     rows = []
     num_routed = 0

@@ -15,6 +15,7 @@ class Caller:
     browser: str | None = None  # an id from a cookie that the server signed
     is_owner: bool = False
     key_manager: "KeyManager | None" = None  # a visitor's own keys and gate, if they have any
+    skip_throttle: bool = False  # if set, a wrong key does not count as a guess
     # If set, decisions are not logged one by one. A stress test or an audit logs one summary.
     skip_access_log: bool = False
     # A home stores no key values, so the owner's audit presents a key by its stored digest.

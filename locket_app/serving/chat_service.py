@@ -3,7 +3,7 @@
 `admit` decides which adapter answers:
 
 1. Look the key up in the key store, and throttle a caller who keeps sending wrong keys.
-2. Remove every known key from the messages.
+2. Wait for the caller's turn, and remove every known key from the messages.
 3. Run the gate. It runs for every request, with a key or without.
 4. Choose the key's adapter only if the key is live and the gate picks that same adapter.
    In every other case, choose the fallback.
@@ -20,7 +20,14 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
-from locket_app.core.errors import GpuMemoryError, LocketError, MissingSecretError, UnavailableError
+from locket_app.core.errors import (
+    BusyError,
+    GpuMemoryError,
+    LocketError,
+    MissingSecretError,
+    TooLongError,
+    UnavailableError,
+)
 from locket_app.core.hub import fetch_model
 from locket_app.core.key_format import hash_key
 from locket_app.core.messages import Message
@@ -40,18 +47,21 @@ from locket_app.engine.generation import (
 )
 from locket_app.engine.hardware import release_openmp_threads
 from locket_app.engine.lora_manager import LoadedAdapter
+from locket_app.engine.priority import Priority
 from locket_app.engine.substitute_fallback import substitute_fallback
 from locket_app.gate.feature_cache import FeatureCache
 from locket_app.gate.inference import GateOutput, run_gate
 from locket_app.gate.key_manager import KeyManager
 from locket_app.gate.trainer import GateTrainer
+from locket_app.serving.admission_control import AdmissionControl, Client
 from locket_app.serving.caller import LOCAL_CALLER, Caller
+from locket_app.serving.decision_log import DecisionLog
 from locket_app.serving.inference_servers import make_server_client
 from locket_app.serving.request import Request, parse_request, require_question, require_token_limit
 from locket_app.serving.results import Reply, Route
 from locket_app.serving.retrieval import Retriever
 from locket_app.serving.routing_reason import RoutingReason
-from locket_app.store.access_log import log_route, log_sources
+from locket_app.store.access_log import log_sources
 from locket_app.store.demo_adapters import may_open
 from locket_app.store.home import open_home
 from locket_app.store.keys.key_store import KeyStore, StoredKey
@@ -82,10 +92,12 @@ class Admission:
     route: Route
     adapter: LoadedAdapter
     arrival_time: float = field(repr=False)  # from `time.perf_counter`
-    client: str | None = None  # whom the queue counts this request against
+    client: Client = field(default_factory=Client)
     corpus: Corpus | None = field(default=None, repr=False)  # what a retrieval adapter may search
     # Logs the ids of an answer's sources under the key's name. It is None if nothing is logged.
     log_sources: Callable[[Iterable[str]], None] | None = field(default=None, repr=False)
+    # Corrects the log's entry, given the cause of a refusal. It is None if nothing is logged.
+    log_refusal: Callable[[str], None] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -127,6 +139,10 @@ class ChatService:
         self.retriever = Retriever(self.engine)
         start_generation = self._choose_backend(backend)
         self.queue = FairQueue(start_generation, settings.batch_size, settings.queue_size)
+        self.admission_control = AdmissionControl(
+            self.engine.active_requests, self.engine.time_share, settings.max_requests
+        )
+        self._decision_log = DecisionLog(self.key_manager, settings.log_retention_days)
 
         _, fallback_notice = self._load_fallback()
         if fallback_notice:
@@ -155,19 +171,38 @@ class ChatService:
             require_token_limit(max_tokens)
         return self.answer(self.admit(request, caller), (), max_tokens, sampling_params)
 
+    def identify_client(self, key_value: str | None, caller: Caller) -> Client:
+        """Return whose share a request would count against, before anything else is read of it."""
+        key = self.key_manager.store.look_up(key_value) if key_value else None
+        return self.admission_control.identify(
+            caller, key if key and key.status == "live" else None
+        )
+
     def admit(self, request: Request, caller: Caller = LOCAL_CALLER) -> Admission:
         """Choose the request's adapter, and write the decision to the access log."""
         arrival_time = time.perf_counter()
-        fallback, fallback_notice = self._load_fallback()
-
         key, key_manager = self._look_up_key(request.key, caller)
         live_key = key if key and key.status == "live" else None
         uses_visitor_gate = key_manager is not self.key_manager
-        if request.key:
-            home_key = None if uses_visitor_gate else key
-            self._throttle_wrong_keys(caller, home_key, is_accepted=live_key is not None)
+        client = self.admission_control.identify(caller, None if uses_visitor_gate else live_key)
+        try:
+            with self.admission_control.take_turn(client) as pause:
+                if request.key and not caller.skip_throttle:
+                    home_key = None if uses_visitor_gate else key
+                    self._throttle_wrong_keys(caller, home_key, is_accepted=live_key is not None)
+                request = self.remove_stored_keys(request, caller, pause)
+                return self._decide(request, caller, client, arrival_time)
+        except BusyError:
+            self._decision_log.add_unrouted(None, RoutingReason.BUSY)
+            raise
 
-        request = self.remove_stored_keys(request, caller)
+    def _decide(
+        self, request: Request, caller: Caller, client: Client, arrival_time: float
+    ) -> Admission:
+        fallback, fallback_notice = self._load_fallback()
+        # The key is looked up again, since it may have ended while the request waited.
+        key, key_manager = self._look_up_key(request.key, caller)
+        live_key = key if key and key.status == "live" else None
         gate_output = self._run_gate(key_manager, live_key, request.messages[-1]["content"])
 
         if live_key:
@@ -177,9 +212,12 @@ class ChatService:
             reason = _reason_without_live_key(request, key)
         adapter = unlocked_adapter or fallback
         probability = gate_output.probabilities.get(adapter.name, 0.0)
-        source_logger = None
+        source_logger = refusal_logger = None
         if not caller.skip_access_log:
-            self._log_decision(key_manager, key, adapter.name, probability, reason)
+            may_fold = client.priority is not Priority.KEY_HOLDER
+            refusal_logger = self._decision_log.add(
+                key_manager, key, adapter.name, probability, reason, may_fold=may_fold
+            )
             key_name = live_key.name if live_key else None
             source_logger = partial(log_sources, self.home.database, key_name, adapter.name)
 
@@ -193,13 +231,14 @@ class ChatService:
             threshold=self.settings.threshold,
             gate_ms=gate_output.milliseconds,
             gate_cached=gate_output.feature_was_cached,
-            visitors_gate=uses_visitor_gate,
+            visitors_gate=key_manager is not self.key_manager,
             notice=None if unlocked_adapter else _notice_for_caller(reason, fallback_notice),
             key_removed=request.key_was_removed,
             method=adapter.manifest.method,
         )
-        client = caller.browser or caller.address
-        return Admission(request, route, adapter, arrival_time, client, corpus, source_logger)
+        return Admission(
+            request, route, adapter, arrival_time, client, corpus, source_logger, refusal_logger
+        )
 
     def prepare_prompt(
         self, admission: Admission, history: Sequence[Message] = ()
@@ -232,37 +271,19 @@ class ChatService:
         `history` goes before the request's messages. It must have been made with the same key.
         """
         require_question(admission.request)
-        self.queue.require_capacity(admission.client)  # refuse before any wait for the engine
-        release_openmp_threads()  # this thread may have loaded an adapter or a gate
-        max_tokens = max_tokens or self.settings.max_tokens
         try:
-            prepared = self.prepare_prompt(admission, history)
-            max_prompt_tokens = self._max_prompt_tokens(max_tokens, prepared)
-            prompt = self.engine.build_prompt(prepared.messages, max_prompt_tokens)
-            empty_reply = Reply(
-                admission.route,
-                len(prompt.tokens),
-                prompt.dropped_messages,
-                sources=prepared.sources,
-                search_ms=prepared.search_ms,
-            )
-            generation_request = GenerationRequest(
-                adapter=admission.adapter,
-                prompt=prompt.tokens,
-                max_tokens=max_tokens,
-                # No later turn has the same sources, so their KV cache is not worth keeping.
-                messages=[] if prepared.sources else prepared.messages,
-                client=admission.client,
-                cache_salt=hash_key(admission.request.key or ""),
-                sampling_params=sampling_params,
-            )
-            stream = self.queue.submit(generation_request)
-            try:
-                yield empty_reply
-                for output in stream.iter_outputs():
-                    yield _fill_reply(empty_reply, output, admission.arrival_time)
-            finally:
-                self.queue.cancel(stream)  # does nothing to a request that has ended
+            with self.engine.active_requests.count(admission.client.priority):
+                empty_reply, stream = self._submit(admission, history, max_tokens, sampling_params)
+                try:
+                    yield empty_reply
+                    for output in stream.iter_outputs():
+                        yield _fill_reply(empty_reply, output, admission.arrival_time)
+                finally:
+                    self.queue.cancel(stream)  # does nothing to a request that has ended
+        except (BusyError, TooLongError) as refusal:
+            if admission.log_refusal:
+                admission.log_refusal("busy" if isinstance(refusal, BusyError) else "too long")
+            raise
         except LocketError:
             raise
         except Exception as error:
@@ -271,6 +292,42 @@ class ChatService:
                 f"The model failed while answering ({type(error).__name__}). Try again; "
                 "if it keeps failing, the server's error output says more."
             ) from error
+
+    def _submit(
+        self,
+        admission: Admission,
+        history: Sequence[Message],
+        max_tokens: int | None,
+        sampling_params: SamplingParams,
+    ) -> tuple[Reply, OutputStream]:
+        """Build the prompt and queue it. Return the reply without any text, and its stream."""
+        client = admission.client
+        self.queue.require_capacity(client.name, client.priority)  # before any work is done
+        release_openmp_threads()  # this thread may have loaded an adapter or a gate
+        max_tokens = max_tokens or self.settings.max_tokens
+        with self.admission_control.take_turn(client):
+            prepared = self.prepare_prompt(admission, history)
+            max_prompt_tokens = self._max_prompt_tokens(max_tokens, prepared)
+            prompt = self.engine.build_prompt(prepared.messages, max_prompt_tokens)
+        empty_reply = Reply(
+            admission.route,
+            len(prompt.tokens),
+            prompt.dropped_messages,
+            sources=prepared.sources,
+            search_ms=prepared.search_ms,
+        )
+        generation_request = GenerationRequest(
+            adapter=admission.adapter,
+            prompt=prompt.tokens,
+            max_tokens=max_tokens,
+            # No later turn has the same sources, so their KV cache is not worth keeping.
+            messages=[] if prepared.sources else prepared.messages,
+            client=client.name,
+            cache_salt=hash_key(admission.request.key or ""),
+            sampling_params=sampling_params,
+            priority=client.priority,
+        )
+        return empty_reply, self.queue.submit(generation_request)
 
     def _load(
         self, progress: ProgressCallback, backend: GenerationBackend | None, profile: DeviceProfile
@@ -291,11 +348,15 @@ class ChatService:
         key_manager.ensure_gate(progress)
         return engine, feature_cache, gate_trainer, key_manager
 
-    def remove_stored_keys(self, request: Request, caller: Caller) -> Request:
+    def remove_stored_keys(
+        self, request: Request, caller: Caller, pause: Callable[[], None] | None = None
+    ) -> Request:
         """Remove the home's keys from the messages, and the visitor's own too."""
-        request = request.remove_keys_with(self.key_manager.store.remove_stored_keys)
-        if caller.key_manager:
-            request = request.remove_keys_with(caller.key_manager.store.remove_stored_keys)
+        for manager in (self.key_manager, caller.key_manager):
+            if manager:
+                request = request.remove_keys_with(
+                    partial(manager.store.remove_stored_keys, pause=pause)
+                )
         return request
 
     def _choose_backend(self, backend: GenerationBackend | None) -> Callable[[OutputStream], None]:
@@ -380,7 +441,7 @@ class ChatService:
         except RateLimitError as refusal:
             if home_key or refusal.is_first_refusal:  # an entry for every guess would flood the log
                 key_name = home_key.name if home_key else None
-                log_route(self.home.database, key_name, None, None, RoutingReason.THROTTLED)
+                self._decision_log.add_unrouted(key_name, RoutingReason.THROTTLED)
             raise
 
     def _run_gate(
@@ -424,32 +485,6 @@ class ChatService:
                 return None, None, RoutingReason.SEALING_SECRET_MISSING
             return None, None, RoutingReason.ADAPTER_UNAVAILABLE
         return adapter, corpus, RoutingReason.KEY_AND_GATE_AGREED
-
-    def _log_decision(
-        self,
-        key_manager: KeyManager,
-        key: StoredKey | None,
-        adapter_name: str,
-        probability: float,
-        reason: RoutingReason,
-    ) -> None:
-        """Write to the home's access log, and to the visitor's too if their gate decided."""
-        key_name = key.name if key else None
-        if key_manager is self.key_manager:
-            log_route(self.home.database, key_name, adapter_name, probability, reason)
-            return
-
-        # Neither log may name the other side's keys. To the visitor, a dead key of the home is
-        # just a wrong key.
-        visitor_log = key_manager.database
-        is_visitor_key = key in key_manager.store.list_all()
-        if is_visitor_key or key is None:
-            log_route(visitor_log, key_name, adapter_name, probability, reason)
-        else:
-            log_route(visitor_log, None, adapter_name, probability, RoutingReason.WRONG_KEY)
-        home_key_name = None if is_visitor_key else key_name
-        home_reason = f"{reason}, at a visitor's gate"
-        log_route(self.home.database, home_key_name, adapter_name, probability, home_reason)
 
 
 def _reason_without_live_key(request: Request, key: StoredKey | None) -> RoutingReason:

@@ -25,3 +25,5 @@ class RoutingReason(StrEnum):
 
     # The caller has sent too many wrong keys, so nothing answers.
     THROTTLED = "slowed down"
+    # Too many requests wait to be routed, so this one is not.
+    BUSY = "refused as busy"

@@ -1,7 +1,7 @@
 """The access log, which records each routing decision and each change to a home.
 
 It never holds a key, a prompt, an answer or the name of a person in a record.
-`key_events.py` writes the entries about keys.
+`key_events.py` writes the entries about keys, and `route_log.py` those about requests.
 """
 
 import csv
@@ -69,19 +69,14 @@ def insert_entry(
     key_name: str | None = None,
     adapter: str | None = None,
     probability: float | None = None,
-) -> None:
-    """Add an entry in the caller's transaction, so that it commits together with the change."""
-    connection.execute(
+) -> int:
+    """Add an entry in the caller's transaction, so that both commit together. Return its id."""
+    cursor = connection.execute(
         f"INSERT INTO access_log ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)",
         LogEntry(now(), event, key_name, adapter, probability, reason),
     )
-
-
-def log_route(
-    path: Path, key_name: str | None, adapter: str | None, probability: float | None, reason: str
-) -> None:
-    with transaction(path, write=True) as connection:
-        insert_entry(connection, "route", reason, key_name, adapter, probability)
+    assert cursor.lastrowid is not None
+    return cursor.lastrowid
 
 
 def log_sources(path: Path, key_name: str | None, adapter: str, source_ids: Iterable[str]) -> None:

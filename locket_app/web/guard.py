@@ -2,14 +2,17 @@
 
 import hmac
 import secrets
+from http import HTTPStatus
 
 import gradio as gr
 from starlette.datastructures import MutableHeaders
-from starlette.requests import HTTPConnection, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from locket_app.engine.priority import Priority
 from locket_app.serving.caller import Caller
+from locket_app.web.api.errors import StatusError
 from locket_app.web.client import (
     MAX_BODY_BYTES,
     MAX_UPLOAD_BYTES,
@@ -18,12 +21,15 @@ from locket_app.web.client import (
     read_cookie,
 )
 from locket_app.web.owner import SIGN_IN_PATH, OwnerAuth
+from locket_app.web.request_limits import RequestLimits
+from locket_app.web.startup import Startup
 
 # The owner's uploads arrive in the request body, in base64 and with the files' names.
 _MAX_OWNER_BODY_BYTES = 2 * MAX_UPLOAD_BYTES
 _CALLER_SCOPE_KEY = "locket.caller"
 # These write to disk. A deep link stores the value of every component, including the key field.
 _BLOCKED_ROUTES = ("/gradio_api/deep_link", "/gradio_api/upload", "/gradio_api/process_recording")
+_MAX_UNREAD_MESSAGES = 1000
 
 
 def get_caller(request: gr.Request) -> Caller:
@@ -40,8 +46,18 @@ class Guard:
     oversized requests and the Gradio routes that would write a key to disk.
     """
 
-    def __init__(self, app: ASGIApp, owner: OwnerAuth) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        owner: OwnerAuth,
+        startup: Startup,
+        limits: RequestLimits,
+        page: gr.Blocks,
+    ) -> None:
         self._app = app
+        self._startup = startup
+        self._limits = limits
+        self._page = page
         self._owner = owner
         self._signing_key = secrets.token_bytes(32)
 
@@ -50,22 +66,39 @@ class Guard:
             await self._app(scope, receive, send)
             return
         connection = HTTPConnection(scope)
+        visitor_id = self._read_visitor_id(connection)
         is_owner = self._owner.is_signed_in(connection)
-        refusal = _find_refusal(connection, _MAX_OWNER_BODY_BYTES if is_owner else MAX_BODY_BYTES)
-        if refusal is not None:
-            await refusal(scope, receive, send)
+        caller = Caller(get_client_address(connection), visitor_id, is_owner)
+        try:
+            receive = await self._admit(scope, receive, caller)
+        except ClientDisconnect:
+            return
+        except StatusError as error:
+            await PlainTextResponse(str(error), error.status.value)(scope, receive, send)
             return
         if scope["path"] == SIGN_IN_PATH:
             response = await self._owner.handle_request(Request(scope, receive))
             await response(scope, receive, send)
             return
 
-        visitor_id = self._read_visitor_id(connection)
-        scope[_CALLER_SCOPE_KEY] = Caller(get_client_address(connection), visitor_id, is_owner)
+        scope[_CALLER_SCOPE_KEY] = caller
         if visitor_id is None:
             cookie = self._sign(secrets.token_hex(16))
             send = _add_set_cookie(send, format_set_cookie(connection, "visitor", cookie))
+        if scope["method"] == "POST":
+            _drop_unread_messages(self._page)
         await self._app(scope, receive, send)
+
+    async def _admit(self, scope: Scope, receive: Receive, caller: Caller) -> Receive:
+        """Wait for the caller's turn, and read the body. Raise `StatusError` to refuse it."""
+        priority = Priority.KEY_HOLDER if caller.is_owner else Priority.KEYLESS
+        if service := self._startup.service:
+            priority = service.identify_client(None, caller).priority
+            await self._limits.wait_for_turn(service.engine.active_requests, priority)
+        if scope["path"].rstrip("/").endswith(_BLOCKED_ROUTES):
+            raise StatusError("Not found", HTTPStatus.NOT_FOUND)
+        max_bytes = _MAX_OWNER_BODY_BYTES if caller.is_owner else MAX_BODY_BYTES
+        return await self._limits.read_body(scope, receive, priority, max_bytes)
 
     def _read_visitor_id(self, connection: HTTPConnection) -> str | None:
         """Return the ID in the visitor cookie, or None unless this server signed the cookie."""
@@ -81,15 +114,17 @@ class Guard:
         return f"{visitor_id}.{signature.hex()}"
 
 
-def _find_refusal(connection: HTTPConnection, max_body_bytes: int) -> PlainTextResponse | None:
-    """Return the response that refuses this request, or None if it may go on."""
-    if connection.scope["path"].rstrip("/").endswith(_BLOCKED_ROUTES):
-        return PlainTextResponse("Not found", 404)
-    if int(connection.headers.get("content-length", 0)) > max_body_bytes:
-        return PlainTextResponse(
-            f"The request is larger than {max_body_bytes:,} bytes. Shorten the message.", 413
-        )
-    return None
+def _drop_unread_messages(page: gr.Blocks) -> None:
+    """Drop the oldest sessions' results if too many pile up. Gradio keeps them until they are read.
+
+    A browser reads its results at once, so they belong to clients that only send.
+    """
+    queues = list(page._queue.pending_messages_per_session.values())
+    excess = sum(queue.qsize() for queue in queues) - _MAX_UNREAD_MESSAGES
+    for queue in queues:
+        while excess > 0 and not queue.empty():
+            queue.get_nowait()
+            excess -= 1
 
 
 def _add_set_cookie(send: Send, header_value: str) -> Send:

@@ -1,6 +1,7 @@
 """Serves the page and the API, with everything in Gradio that records or reports switched off."""
 
 import os
+import sys
 
 import gradio as gr
 from starlette.middleware import Middleware
@@ -13,6 +14,7 @@ from locket_app.store.home import Home
 from locket_app.web.api.routes import ApiMiddleware
 from locket_app.web.guard import Guard
 from locket_app.web.owner import OwnerAuth
+from locket_app.web.request_limits import RequestLimits
 from locket_app.web.startup import Startup
 from locket_app.web.ui.page import build_page
 
@@ -21,8 +23,9 @@ _FONT_WEIGHTS = (400, 700)
 # Gradio keeps a copy of the page for each session, by default for 10,000 of them. Locket stores
 # nothing in those copies, so evicting one loses nothing.
 _MAX_GRADIO_SESSIONS = 200
-# Every running or queued request may hold a thread. With these on top, neither the Stop button nor
-# a refusal ever waits.
+# For each place in the queue, one request may hold a thread there, and two of each lower priority
+# while they wait for their turn. With the spare ones, neither Stop nor a refusal ever waits.
+_THREADS_PER_PLACE = 5
 _SPARE_THREADS = 40
 _GRADIO_DEFAULT_PORT = 7860
 
@@ -31,12 +34,18 @@ def launch(
     startup: Startup, settings: Settings, owner: OwnerAuth, *, open_browser: bool = False
 ) -> tuple[gr.Blocks, str]:
     """Start the server in a background thread, and return the running page and its URL."""
+    # By default, Gradio summarises its last 10,000 events with pandas after every event.
+    os.environ["GRADIO_ANALYTICS_CACHE_FREQUENCY"] = str(sys.maxsize)
     page = build_page(startup, owner, Home(settings.home))
     # Gradio creates the uvicorn server, so it is configured through the environment.
     # By default, uvicorn would trust X-Forwarded-For from loopback.
     os.environ["FORWARDED_ALLOW_IPS"] = ",".join(map(str, settings.trusted_proxies))
     # The API comes first, so that its requests never reach the guard.
-    middleware = [Middleware(ApiMiddleware, startup, settings), Middleware(Guard, owner)]
+    limits = RequestLimits()
+    middleware = [
+        Middleware(ApiMiddleware, startup, settings, limits),
+        Middleware(Guard, owner, startup, limits, page),
+    ]
     try:
         _, url, _ = page.launch(
             server_name=settings.host,
@@ -45,7 +54,7 @@ def launch(
             prevent_thread_lock=True,
             quiet=True,
             state_session_capacity=_MAX_GRADIO_SESSIONS,
-            max_threads=settings.batch_size + settings.queue_size + _SPARE_THREADS,
+            max_threads=_THREADS_PER_PLACE * settings.max_requests + _SPARE_THREADS,
             share=False,
             ssr_mode=False,
             mcp_server=False,

@@ -5,6 +5,10 @@
 Meanwhile clients press Stop or leave, forward passes fail, keys are revoked, and one adapter is
 replaced again and again. The adapters are random, so each version gives its own answers. These are
 computed beforehand, which shows for any answer which adapter gave it.
+
+    python -m tests.benchmarks.soak --hostile 64 [--only TEXT]
+
+This floods the app without a key instead, and measures a key holder's wait. See `flood.py`.
 """
 
 import argparse
@@ -44,6 +48,7 @@ from locket_app.web.startup import Startup
 from locket_app.web.ui.chat import views
 from locket_app.web.ui.chat.answer_html import AnswerHtml
 from tests import tiny
+from tests.benchmarks.flood import measure_floods
 
 QUESTIONS = ["Who is it?", "Why so?"]
 CLINIC_VERSIONS = ("clinic0", "clinic1")
@@ -332,9 +337,14 @@ def main():
     parser.add_argument("--requests", type=int, default=2000)
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--model", help="the base model (default: a tiny random one)")
+    parser.add_argument("--hostile", type=int, metavar="N", help="flood with N connections")
+    parser.add_argument("--only", default="", help="run only the floods with this in their name")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder_name:
         folder = Path(folder_name)
+        if options.hostile:
+            measure_floods(str(folder / "home"), options.hostile, options.only)
+            return
         if options.model:
             model_ref = pin_model_ref(ModelRef(options.model))
         else:

@@ -1,14 +1,18 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from locket_app.core.errors import BusyError
-from locket_app.engine.fair_queue import MAX_REQUESTS_PER_CLIENT, FairQueue
+from locket_app.engine.fair_queue import FairQueue
 from locket_app.engine.generation import GenerationRequest
+from locket_app.engine.priority import Priority
 
 
-def request_from(client, messages=()):
-    return GenerationRequest(None, [], max_tokens=1, messages=list(messages), client=client)
+def request_from(client, messages=(), priority=Priority.KEY_HOLDER, max_tokens=1):
+    messages = list(messages)
+    return GenerationRequest(None, [], max_tokens, messages, client, priority=priority)
 
 
 def clients_of(streams):
@@ -20,12 +24,48 @@ def test_a_new_client_goes_before_one_who_has_running_requests():
     queue = FairQueue(started.append, max_running=2, max_waiting=3)
     for client in "aaaab":
         queue.submit(request_from(client))
-    with pytest.raises(BusyError, match="4 of your answers"):
-        queue.submit(request_from("a"))
-    with pytest.raises(BusyError, match="queue is full"):
-        queue.submit(request_from("c"))
     started[0].end("stop")
     assert clients_of(started) == ["a", "a", "b"]
+
+
+def test_one_client_may_fill_the_queue_and_gives_way_down_to_an_equal_share():
+    queue = FairQueue(lambda stream: None, max_running=2, max_waiting=4)
+    streams = [queue.submit(request_from("a")) for _ in range(6)]
+    with pytest.raises(BusyError, match="queue is full"):
+        queue.submit(request_from("a"))
+    for _ in range(3):
+        queue.submit(request_from("b"))
+    with pytest.raises(BusyError, match="queue is full"):
+        queue.submit(request_from("b"))
+    for pushed_out in streams[3:]:
+        with pytest.raises(BusyError):
+            next(pushed_out.iter_outputs())
+
+
+def test_a_key_holder_starts_at_once_however_many_others_wait():
+    started = []
+    queue = FairQueue(started.append, max_running=8, max_waiting=24)
+    for priority in (Priority.KEYLESS, Priority.DEMO_KEY):
+        for number in range(100):
+            with suppress(BusyError):
+                queue.submit(request_from(f"{priority} {number}", priority=priority))
+        assert started[-1].request.priority is priority
+    queue.submit(request_from("holder"))
+    assert clients_of(started)[-1] == "holder"
+    for _ in range(24):
+        queue.submit(request_from("holder"))
+
+
+def test_long_keyless_requests_take_turns_and_short_ones_run_together():
+    started = []
+    queue = FairQueue(started.append, max_running=8, max_waiting=24)
+    for max_tokens in (2000, 2000, 250, 250, 250):
+        queue.submit(request_from("a", priority=Priority.KEYLESS, max_tokens=max_tokens))
+    assert len(started) == 1
+    started[0].end("stop")
+    assert len(started) == 2
+    started[1].end("stop")
+    assert len(started) == 5
 
 
 def test_a_request_that_cannot_start_fails_and_frees_its_slot():
@@ -45,7 +85,8 @@ def test_the_queue_stays_bounded_and_nobody_waits_while_a_slot_is_free(actions):
             try:
                 outstanding.append(queue.submit(request_from(str(number % 2))))
             except BusyError:
-                assert len({*outstanding, *running}) >= MAX_REQUESTS_PER_CLIENT
+                assert len(outstanding) == 6
+            outstanding = [stream for stream in outstanding if not stream._has_ended]
         elif action == "cancel" and outstanding:
             queue.cancel(outstanding.pop(number % len(outstanding)))
         elif action == "end" and running:

@@ -12,6 +12,7 @@ from locket_app.engine.generation import GREEDY_WITH_PENALTY, GenerationRequest,
 from locket_app.engine.lora_manager import LoRAManager
 from locket_app.engine.model_runner import extract_lora_weights
 from locket_app.engine.peft_models import new_peft_model
+from locket_app.engine.priority import ActiveRequests, Priority, TimeShare
 from locket_app.engine.repetition_penalty import make_logits_processor
 from locket_app.engine.scheduler import Scheduler
 from tests import tiny
@@ -189,3 +190,25 @@ def test_an_adapter_that_cannot_join_a_batch_is_served_beside_it(base, lora_mana
     streams = run_to_completion(Scheduler(base, prefix_cache_bytes=0), unbatched, batched)
     expected = [reference_text(base, unbatched), reference_text(base, batched)]
     assert [final_text(stream) for stream in streams] == expected
+
+
+def test_a_keyless_prompt_waits_for_a_key_holder_and_its_answer_is_the_same(base, lora_manager):
+    active = ActiveRequests()
+    time_share = TimeShare(active, share=0.2, burst_seconds=0, clock=lambda: 0)
+    time_share.charge(Priority.KEYLESS, 1)
+    scheduler = Scheduler(base, 0, time_share)
+    prompt = base.encode_prompt([{"role": "user", "content": "Hi"}])
+    keyed = GenerationRequest(lora_manager.get("clinic"), prompt, 5)
+    keyless = replace(keyed, adapter=lora_manager.get("masked"), priority=Priority.KEYLESS)
+    ended = []
+    streams = [OutputStream(request, on_end=ended.append) for request in (keyless, keyed)]
+    with active.count(Priority.KEY_HOLDER):
+        for stream in streams:
+            scheduler.add_request(stream)
+        while not ended:
+            scheduler.step()
+    assert next(streams[0].iter_outputs()).num_tokens == 0
+    run_to_completion(scheduler)
+    assert [final_text(stream) for stream in streams] == [
+        reference_text(base, stream.request) for stream in streams
+    ]

@@ -11,11 +11,13 @@ import torch
 
 from locket_app.core.errors import BusyError, InputError, UnavailableError
 from locket_app.core.settings import load_settings
+from locket_app.engine.base_lm import BaseLM
 from locket_app.gate.inference import GateOutput
 from locket_app.serving.caller import Caller
 from locket_app.serving.chat_service import ChatService
 from locket_app.serving.request import parse_request
 from locket_app.serving.routing_reason import RoutingReason
+from locket_app.store.access_log import LogFilter, read_entries
 from locket_app.store.demo_keys import WRONG_DEMO_KEY
 from locket_app.store.key_events import KeyAction
 from locket_app.store.keys.key_file import KeyEntry
@@ -319,16 +321,44 @@ def test_closing_an_answer_stops_the_model(service):
     assert len(passes) <= 1
 
 
-def test_a_full_queue_says_busy_and_recovers(home):
+def test_a_full_queue_refuses_the_keyless_first_and_the_log_says_so(home):
     service = ChatService(load_settings(home.root, batch_size=1, queue_size=1))
-    long_chats = [service.chat(None, "Hi", max_tokens=1000) for _ in range(2)]
-    for replies in long_chats:
-        next(replies)  # this submits the request
+    service.queue._start = lambda stream: None  # so that no answer ends by itself
+    proxy = Caller(address="10.0.0.1")
+    running, waiting = (service.chat(None, "Hi", caller=proxy) for _ in range(2))
+    next(running), next(waiting)  # this submits the requests
     with pytest.raises(BusyError, match="busy"):
-        next(service.chat(CLINIC_KEY, "Hi"))
-    for replies in long_chats:
-        replies.close()
-    assert final_reply(service.chat(CLINIC_KEY, "Hi")).finish
+        next(service.chat(None, "Hi", caller=proxy))
+    key_holder = service.chat(LAWFIRM_KEY, "Hi", caller=proxy)
+    next(key_holder)
+    with pytest.raises(BusyError, match="busy"):
+        next(waiting)
+    key_holder.close()
+    with pytest.raises(InputError, match="too long"):
+        next(service.chat(LAWFIRM_KEY, "word " * 2000, caller=proxy))
+
+    entries = read_entries(home.database, LogFilter(event="route"))
+    assert [(entry.adapter, entry.reason) for entry in entries] == [
+        (None, "key and gate agreed, refused as too long"),
+        (None, "no key, refused as busy"),
+        ("lawfirm", "key and gate agreed"),
+        (None, "no key, refused as busy"),
+        ("masked", "no key"),
+    ]
+
+
+def test_a_prompt_that_is_too_long_is_refused_from_its_beginning(service, monkeypatch):
+    encode_prompt = BaseLM.encode_prompt
+    lengths = []
+
+    def count_and_encode(base, messages):
+        lengths.append(sum(len(message["content"]) for message in messages))
+        return encode_prompt(base, messages)
+
+    monkeypatch.setattr(BaseLM, "encode_prompt", count_and_encode)
+    with pytest.raises(InputError, match="too long"):
+        next(service.chat(None, "word " * 19_000))
+    assert sum(lengths) < 20_000
 
 
 def test_threads_and_failures_never_cross_adapters(service):

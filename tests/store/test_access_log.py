@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from locket_app.store.access_log import LogFilter, log_route, read_entries, write_csv
+from locket_app.store.access_log import LogFilter, read_entries, write_csv
 from locket_app.store.times import now
+from tests.tiny import log_route
 
 
 @pytest.mark.usefixtures("key_store")  # which logs the issue of its key

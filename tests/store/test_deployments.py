@@ -2,7 +2,7 @@ import shutil
 from datetime import timedelta
 
 from locket_app.core.key_format import hash_key
-from locket_app.store.access_log import LogFilter, log_route, read_entries
+from locket_app.store.access_log import LogFilter, read_entries
 from locket_app.store.deployments import (
     UNNAMED_SPACE,
     count_key_endings,
@@ -13,6 +13,7 @@ from locket_app.store.deployments import (
 from locket_app.store.keys.key_store import StoredKey
 from locket_app.store.times import now
 from tests.compatibility.release import STORED
+from tests.tiny import log_route
 
 HOUR = timedelta(hours=1)
 

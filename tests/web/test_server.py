@@ -1,7 +1,9 @@
 """The page's server and its guard, called over HTTP as any client could."""
 
+import asyncio
 from urllib.parse import urlsplit
 
+import gradio as gr
 import httpx
 import pytest
 
@@ -10,6 +12,7 @@ from locket_app.core.settings import load_settings
 from locket_app.serving.chat_service import ChatService
 from locket_app.store.demo_keys import WRONG_DEMO_KEY
 from locket_app.store.keys.throttle import Throttle
+from locket_app.web import guard
 from locket_app.web.owner import OwnerAuth
 from locket_app.web.server import launch
 from locket_app.web.startup import Startup
@@ -39,7 +42,8 @@ def test_gradio_routes_that_store_or_expose_data_are_closed(url, home):
             assert client.get(f"gradio_api/{path}").status_code in (403, 404)
         assert client.get("monitoring").status_code == 403
         assert client.post("gradio_api/upload", files={"files": b"x"}).status_code == 404
-        assert client.post("gradio_api/queue/join", content=b" " * 2_000_001).status_code == 413
+        for body in (b" " * 2_000_001, iter([b" " * 100_000] * 21)):  # the second is chunked
+            assert client.post("gradio_api/queue/join", content=body).status_code == 413
 
 
 def test_the_visitor_cookie_is_partitioned_over_https_only(url):
@@ -88,3 +92,15 @@ def test_only_a_trusted_proxy_can_name_the_clients_address(serve, home, proxies,
     assert ["Too many" in response for response in responses] == [False, False, True]
     assert ("Too many" in check_key(WRONG_DEMO_KEY, "192.0.2.2")) == is_limit_shared
     assert "Unlocked" in check_key(CLINIC_KEY, "192.0.2.1")
+
+
+def test_results_that_nobody_reads_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(guard, "_MAX_UNREAD_MESSAGES", 3)
+    page = gr.Blocks().queue()
+    sessions = page._queue.pending_messages_per_session
+    for session, count in (("abandoned", 5), ("open", 2)):
+        sessions[session] = asyncio.Queue()
+        for number in range(count):
+            sessions[session].put_nowait(number)
+    guard._drop_unread_messages(page)
+    assert [queue.qsize() for queue in sessions.values()] == [1, 2]

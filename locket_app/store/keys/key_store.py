@@ -5,7 +5,7 @@ rows are kept, so that a key that has ended can never be added again.
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
@@ -104,13 +104,15 @@ class KeyStore:
         with transaction(self._database) as connection:
             return _require_live(connection, name)
 
-    def remove_stored_keys(self, texts: Sequence[str]) -> list[str]:
+    def remove_stored_keys(
+        self, texts: Sequence[str], pause: Callable[[], None] | None = None
+    ) -> list[str]:
         """Return the texts with every key that this store knows removed from them."""
         if not any(map(count_possible_keys, texts)):
             return list(texts)  # most texts have no word as long as a key
         with transaction(self._database) as connection:
             digests = {digest for (digest,) in connection.execute("SELECT digest FROM keys")}
-        return [remove_known_keys(text, digests) for text in texts]
+        return [remove_known_keys(text, digests, pause) for text in texts]
 
     def add(self, keys: Sequence[StoredKey], gate: NewGate | None, action: KeyAction) -> None:
         """Store keys, and the gate that was trained on them, in one commit."""

@@ -1,7 +1,8 @@
 """Answers `POST /v1/chat/completions`, whole or as a stream. The bearer token is the key."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +13,10 @@ from starlette.requests import ClientDisconnect
 
 from locket_app.core.errors import UnavailableError
 from locket_app.core.settings import Settings
+from locket_app.engine.priority import Priority
 from locket_app.serving.caller import Caller
 from locket_app.serving.results import Reply
 from locket_app.web.api.errors import (
-    StatusError,
     format_error,
     make_error_response,
     to_public_error,
@@ -28,7 +29,8 @@ from locket_app.web.api.responses import (
     format_completion,
     format_event,
 )
-from locket_app.web.client import MAX_BODY_BYTES, get_client_address
+from locket_app.web.client import get_client_address
+from locket_app.web.request_limits import RequestLimits
 from locket_app.web.startup import Startup
 
 if TYPE_CHECKING:
@@ -36,7 +38,8 @@ if TYPE_CHECKING:
 
 _STARTUP_TIMEOUT_SECONDS = 120
 _STARTUP_POLL_SECONDS = 0.1
-# Every running or queued request may hold a thread. With these on top, a refusal never waits.
+# A request holds a thread while it waits for its turn, and in the queue. With these on top, a
+# refusal never waits.
 _SPARE_THREADS = 16
 # Without X-Accel-Buffering, nginx would hold the stream back.
 _STREAM_HEADERS = {**NO_STORE_HEADERS, "x-accel-buffering": "no"}
@@ -51,10 +54,14 @@ async def _provide_exit_stack() -> AsyncIterator[ExitStack]:
 class ChatCompletions:
     """The chat completion endpoint. It runs the blocking `ChatService` in worker threads."""
 
-    def __init__(self, startup: Startup, settings: Settings) -> None:
+    def __init__(self, startup: Startup, settings: Settings, limits: RequestLimits) -> None:
         self._startup = startup
-        num_threads = settings.batch_size + settings.queue_size + _SPARE_THREADS
-        self._thread_limiter = anyio.CapacityLimiter(num_threads)
+        self._limits = limits
+        num_threads = 3 * settings.max_requests + _SPARE_THREADS
+        # Each priority has threads of its own, which a lower one cannot use up.
+        self._thread_limiters = {
+            priority: anyio.CapacityLimiter(num_threads) for priority in Priority
+        }
 
     async def create(
         self, request: Request, exit_stack: Annotated[ExitStack, Depends(_provide_exit_stack)]
@@ -68,60 +75,43 @@ class ChatCompletions:
             return make_error_response(to_public_error(error))
 
     async def _answer(self, request: Request, exit_stack: ExitStack) -> Response:
+        key = _get_bearer_token(request)
+        caller = Caller(get_client_address(request))
+        priority = Priority.KEYLESS
+        if service := self._startup.service:
+            client = await anyio.to_thread.run_sync(service.identify_client, key, caller)
+            priority = client.priority
+            await self._limits.wait_for_turn(service.engine.active_requests, priority)
+        receive = await self._limits.read_body(request.scope, request.receive, priority)
         # FastAPI is not left to parse the body, because its validation errors quote the input.
-        chat_request = parse_chat_completion_request(await _read_body(request))
+        chat_request = parse_chat_completion_request(await Request(request.scope, receive).body())
         service = await self._wait_for_service()
+        exit_stack.enter_context(service.engine.active_requests.count(priority))
+        limiter = self._thread_limiters[priority]
         replies = await anyio.to_thread.run_sync(
             service.chat,
-            _get_bearer_token(request),
+            key,
             chat_request.messages,
             chat_request.token_limit,
             chat_request.to_sampling_params(),
-            Caller(get_client_address(request)),
-            limiter=self._thread_limiter,
+            caller,
+            limiter=limiter,
         )
         exit_stack.callback(replies.close)  # this stops the model if the client has left
 
         # A refusal, such as a full queue, comes in place of the first reply. Waiting for that
         # reply before a stream begins lets the refusal have its own HTTP status.
-        reply = await self._wait_for_reply(request, replies)
+        wait_for_reply = partial(_wait_for_reply, request, replies, limiter)
+        reply = await wait_for_reply()
         if chat_request.stream:
             formatter = ChunkFormatter(include_usage=chat_request.include_usage)
-            events = self._stream_events(request, reply, replies, formatter)
+            events = _stream_events(reply, wait_for_reply, formatter)
             return StreamingResponse(
                 events, headers=_STREAM_HEADERS, media_type="text/event-stream"
             )
         while not reply.finish:
-            reply = await self._wait_for_reply(request, replies)
+            reply = await wait_for_reply()
         return JSONResponse(format_completion(reply), headers=NO_STORE_HEADERS)
-
-    async def _stream_events(
-        self, request: Request, reply: Reply, replies: Iterator[Reply], formatter: ChunkFormatter
-    ) -> AsyncIterator[str]:
-        """Yield the events of `reply` and all later replies. An error becomes the last event."""
-        try:
-            yield "".join(formatter.format_update(reply))
-            while not reply.finish:
-                reply = await self._wait_for_reply(request, replies)
-                yield "".join(formatter.format_update(reply))
-        except ClientDisconnect:
-            return
-        except Exception as error:
-            yield format_event(format_error(to_public_error(error)))
-        else:
-            yield DONE_EVENT
-
-    async def _wait_for_reply(self, request: Request, replies: Iterator[Reply]) -> Reply:
-        """Return the next reply, or raise `ClientDisconnect` if the client has left.
-
-        A request that is still queued repeats its reply now and then, so the check keeps running.
-        """
-        if await request.is_disconnected():
-            raise ClientDisconnect
-        reply = await anyio.to_thread.run_sync(next, replies, None, limiter=self._thread_limiter)
-        if reply is None:
-            raise UnavailableError("The answer was broken off. Try again.")
-        return reply
 
     async def _wait_for_service(self) -> "ChatService":
         with anyio.move_on_after(_STARTUP_TIMEOUT_SECONDS):
@@ -133,24 +123,38 @@ class ChatCompletions:
         return self._startup.service
 
 
-async def _read_body(request: Request) -> bytes:
-    """Read the body, up to the size limit. Starlette's own limit would answer in plain text."""
-    _require_allowed_size(int(request.headers.get("content-length", 0)))
-    body = bytearray()
-    async for chunk in request.stream():  # a chunked body declares no length
-        body += chunk
-        _require_allowed_size(len(body))
-    return bytes(body)
+async def _stream_events(
+    reply: Reply, wait_for_reply: Callable[[], Awaitable[Reply]], formatter: ChunkFormatter
+) -> AsyncIterator[str]:
+    """Yield the events of `reply` and all later replies. An error becomes the last event."""
+    try:
+        yield "".join(formatter.format_update(reply))
+        while not reply.finish:
+            reply = await wait_for_reply()
+            yield "".join(formatter.format_update(reply))
+    except ClientDisconnect:
+        return
+    except Exception as error:
+        yield format_event(format_error(to_public_error(error)))
+    else:
+        yield DONE_EVENT
 
 
-def _require_allowed_size(num_bytes: int) -> None:
-    if num_bytes > MAX_BODY_BYTES:
-        raise StatusError(
-            f"The request is larger than {MAX_BODY_BYTES:,} bytes. Shorten it.",
-            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-        )
+async def _wait_for_reply(
+    request: Request, replies: Iterator[Reply], limiter: anyio.CapacityLimiter
+) -> Reply:
+    """Return the next reply, or raise `ClientDisconnect` if the client has left.
+
+    A request that is still queued repeats its reply now and then, so the check keeps running.
+    """
+    if await request.is_disconnected():
+        raise ClientDisconnect
+    reply = await anyio.to_thread.run_sync(next, replies, None, limiter=limiter)
+    if reply is None:
+        raise UnavailableError("The answer was broken off. Try again.")
+    return reply
 
 
 def _get_bearer_token(request: Request) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").strip().partition(" ")
-    return token if scheme.lower() == "bearer" else None
+    return token.strip() if scheme.lower() == "bearer" else None

@@ -8,12 +8,15 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from locket_app.core.settings import Settings
+from locket_app.engine.priority import Priority
 from locket_app.web.api.completions import ChatCompletions
 from locket_app.web.api.errors import StatusError, make_error_response
 from locket_app.web.api.responses import MODEL_CARD
+from locket_app.web.request_limits import RequestLimits
 from locket_app.web.startup import Startup
 
 _PREFIX = "/v1"
+_COMPLETIONS_PATH = "/chat/completions"
 
 
 class ApiMiddleware:
@@ -23,14 +26,22 @@ class ApiMiddleware:
     It neither reads nor sets cookies: only the bearer token counts.
     """
 
-    def __init__(self, app: ASGIApp, startup: Startup, settings: Settings) -> None:
+    def __init__(
+        self, app: ASGIApp, startup: Startup, settings: Settings, limits: RequestLimits
+    ) -> None:
+        self._startup = startup
+        self._limits = limits
         self._page_app = app
-        self._api_app = _build_api_app(startup, settings)
+        self._api_app = _build_api_app(startup, settings, limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and _is_api_path(scope["path"]):
             # A trailing slash is dropped here, because not every client follows a redirect.
-            await self._api_app({**scope, "path": scope["path"].rstrip("/")}, receive, send)
+            path = scope["path"].rstrip("/")
+            is_chat = (scope["method"], path) == ("POST", _PREFIX + _COMPLETIONS_PATH)
+            if not is_chat and (service := self._startup.service):  # a chat goes by its key
+                await self._limits.wait_for_turn(service.engine.active_requests, Priority.KEYLESS)
+            await self._api_app({**scope, "path": path}, receive, send)
         else:
             await self._page_app(scope, receive, send)
 
@@ -39,9 +50,9 @@ def _is_api_path(path: str) -> bool:
     return path == _PREFIX or path.startswith(f"{_PREFIX}/")
 
 
-def _build_api_app(startup: Startup, settings: Settings) -> FastAPI:
+def _build_api_app(startup: Startup, settings: Settings, limits: RequestLimits) -> FastAPI:
     router = APIRouter(prefix=_PREFIX)
-    router.post("/chat/completions")(ChatCompletions(startup, settings).create)
+    router.post(_COMPLETIONS_PATH)(ChatCompletions(startup, settings, limits).create)
     router.get("/models")(_list_models)
     router.get(f"/models/{MODEL_CARD['id']}")(_retrieve_model)
 

@@ -265,8 +265,9 @@ def test_requests_share_the_pages_queue_and_free_their_places(create, service):
     # No request ever starts, so all of them stay queued.
     service.queue._start = lambda answer: None
     service.queue._max_running = 0
-    queued_streams = [create(stream=True) for _ in range(4)]
-    with pytest.raises(openai.RateLimitError, match="4 of your answers") as refusal:
+    service.queue._max_waiting = 6
+    queued_streams = [create(stream=True) for _ in range(6)]
+    with pytest.raises(openai.RateLimitError, match="queue is full") as refusal:
         create(stream=True)
     assert refusal.value.response.headers["retry-after"] == "1"
     for stream in queued_streams:

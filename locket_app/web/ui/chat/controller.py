@@ -197,13 +197,18 @@ class ChatController:
     def _return_refused_question(self, request: gr.Request, question: str) -> Updates:
         """Put the question back in its box without its keys.
 
-        If it cannot be searched for keys, it is not sent back, and the box stays as it is.
+        The box stays as it is if the question has no key, or cannot be searched for one.
         """
         with suppress(LocketError):
             if service := self._startup.service:
                 caller = self._sandboxes.identify_caller(request)
-                cleaned = service.remove_stored_keys(parse_request(None, question), caller)
-                return {self._composer.message: cleaned.messages[-1]["content"]}
+                control = service.admission_control
+                with control.take_turn(service.identify_client(None, caller)) as pause:
+                    cleaned = service.remove_stored_keys(
+                        parse_request(None, question), caller, pause
+                    )
+                if cleaned.key_was_removed:
+                    return {self._composer.message: cleaned.messages[-1]["content"]}
         return {}
 
     def _session_of(self, request: gr.Request) -> ChatSession:

@@ -103,7 +103,7 @@ def _route_key(service: "ChatService", pane: PaneState, key_field: str, caller: 
     request = parse_request(key_field, "")
     if is_partial_key(request.key or ""):
         # Typing a key passes through many wrong ones, which the throttle must not count as guesses.
-        caller = replace(caller, address=None, browser=None)
+        caller = replace(caller, skip_throttle=True)
     _show_conversation(pane, key_field, service.admit(request, caller))
 
 

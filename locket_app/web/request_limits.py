@@ -1,0 +1,100 @@
+"""Bounds what requests to the page and the API cost, before any handler sees them."""
+
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from http import HTTPStatus
+
+import anyio
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope
+
+from locket_app.engine.priority import ActiveRequests, Priority, TimeShare
+from locket_app.web.api.errors import StatusError
+from locket_app.web.client import MAX_BODY_BYTES
+
+# While a higher priority is served, the others may send 200 requests at once, and then 20 a second.
+_SECONDS_PER_REQUEST = 0.005
+_OUTRANKED_SHARE = 0.1
+_OUTRANKED_BURST_SECONDS = 1
+_POLL_SECONDS = 0.05
+
+# A large body is held in memory and parsed, so callers without a private key share a bandwidth.
+_SMALL_BODY_BYTES = 16_000
+_SHARED_BYTES_PER_SECOND = 1_000_000
+_MAX_WAIT_SECONDS = 10
+_BODY_TIMEOUT_SECONDS = 20
+
+
+class RequestLimits:
+    """The limits that the page and the API share. Use it on the server's event loop."""
+
+    def __init__(self) -> None:
+        self._time_share: TimeShare | None = None  # made once the service has started
+        self._bandwidth_free_at = 0.0
+
+    async def wait_for_turn(self, active: ActiveRequests, priority: Priority) -> None:
+        """Hold a request back while a flood of its priority would slow a higher one down."""
+        if self._time_share is None:
+            self._time_share = TimeShare(active, _OUTRANKED_SHARE, _OUTRANKED_BURST_SECONDS)
+        while self._time_share.must_wait(priority):
+            await anyio.sleep(_POLL_SECONDS)
+        self._time_share.charge(priority, _SECONDS_PER_REQUEST)
+
+    async def read_body(
+        self, scope: Scope, receive: Receive, priority: Priority, max_bytes: int = MAX_BODY_BYTES
+    ) -> Receive:
+        """Read a whole body within the limits, and return a `receive` that gives it again."""
+        declared_bytes = int(Headers(scope=scope).get("content-length", 0))
+        if declared_bytes > max_bytes:
+            raise _make_size_error(max_bytes)
+        messages: deque[Message] = deque()
+
+        async def read_beyond(num_bytes: int) -> bool:
+            """Read until there is more than this, and return whether there is."""
+            size = sum(len(message.get("body", b"")) for message in messages)
+            while size <= num_bytes and (not messages or messages[-1].get("more_body")):
+                messages.append(await receive())
+                if messages[-1]["type"] == "http.disconnect":
+                    raise ClientDisconnect
+                size += len(messages[-1].get("body", b""))
+            return size > num_bytes
+
+        if await read_beyond(_SMALL_BODY_BYTES):
+            # A chunked body declares no length, so it may have any.
+            shared = self._share_bandwidth(declared_bytes or max_bytes)
+            async with nullcontext() if priority is Priority.KEY_HOLDER else shared:
+                if await read_beyond(max_bytes):
+                    raise _make_size_error(max_bytes)
+
+        async def receive_again() -> Message:
+            return messages.popleft() if messages else await receive()
+
+        return receive_again
+
+    @asynccontextmanager
+    async def _share_bandwidth(self, num_bytes: int) -> AsyncIterator[None]:
+        """Wait for a turn to send this much, and allow it only so much time."""
+        now = time.monotonic()
+        wait_seconds = max(0, self._bandwidth_free_at - now)
+        if wait_seconds > _MAX_WAIT_SECONDS:
+            await anyio.sleep(1)  # or a client that retries at once would keep the server reading
+            raise StatusError(
+                "Locket is busy with other large requests. Try again in a moment.",
+                HTTPStatus.TOO_MANY_REQUESTS,
+            )
+        self._bandwidth_free_at = now + wait_seconds + num_bytes / _SHARED_BYTES_PER_SECOND
+        await anyio.sleep(wait_seconds)
+        with anyio.move_on_after(_BODY_TIMEOUT_SECONDS) as timeout:
+            yield
+        if timeout.cancelled_caught:
+            raise StatusError(
+                "The request arrived too slowly. Send it again.", HTTPStatus.REQUEST_TIMEOUT
+            )
+
+
+def _make_size_error(max_bytes: int) -> StatusError:
+    message = f"The request is larger than {max_bytes:,} bytes. Shorten it."
+    return StatusError(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
