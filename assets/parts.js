@@ -3,8 +3,8 @@
 // Gradio runs this script once for each part of a tab, and supplies:
 //   element  the part's root element
 //   props    its properties, of which `value` is its HTML
-//   trigger  sends an event to Python: "submit" runs an action, "stop" cancels the running task,
-//            and "select" redraws the tab after signing in or out
+//   trigger  sends an event to Python: "submit" runs an action, and "select" redraws the tab after
+//            signing in
 //   watch    calls a function whenever a property has changed
 
 const POLL_INTERVAL_MS = 1500;
@@ -12,9 +12,11 @@ const CHAT_TAB_CHECK_MS = 200;
 const DOWNLOAD_URL_LIFETIME_MS = 10_000;
 const BYTE_ORDER_MARK = "\ufeff";
 
+const findTab = () => element.closest("[role=tabpanel]");
+
 const sendAction = (action, fields) => {
   // The server refuses a change if the tab was drawn for another role than the caller has now.
-  const banner = element.closest("[role=tabpanel]").querySelector("[data-scope]");
+  const banner = findTab().querySelector("[data-scope]");
   trigger("submit", { action, scope: banner?.dataset.scope, fields });
 };
 
@@ -37,7 +39,7 @@ const signIn = async (form) => {
   form.reset();
   const response = await fetch("owner", { method: "POST", body: password });
   if (response.ok) {
-    trigger("select");
+    document.dispatchEvent(new Event("locket-signed-in"));
     return;
   }
   const notice = form.nextElementSibling;
@@ -45,9 +47,62 @@ const signIn = async (form) => {
   notice.hidden = false;
 };
 
+// Every tab is redrawn by the part that holds its banner.
+document.addEventListener("locket-signed-in", () => {
+  if (element.querySelector("[data-scope]")) trigger("select");
+});
+
+// owner_session.js reloads the page in the browser's other tabs.
 const signOut = async () => {
-  await fetch("owner", { method: "DELETE" });
-  trigger("select");
+  try {
+    await fetch("owner", { method: "DELETE" });
+  } finally {
+    new BroadcastChannel("locket-signed-out").postMessage(null);
+    location.reload();
+  }
+};
+
+// The server forgets a new key once it has been shown, so only the browser can keep the earlier
+// cards of new keys on the screen. The newest comes first.
+let keptCards = [];
+
+const drawKeptCards = () => {
+  props.value = keptCards.map((card) => card.html).join("");
+};
+
+const keepEarlierCards = () => {
+  if (!element.querySelector(".fresh")) {
+    keptCards = [];
+    return;
+  }
+  const keys = [...element.querySelectorAll("code")].map((code) => code.textContent);
+  const earlierCards = keptCards.filter((card) => card.keys.some((key) => !keys.includes(key)));
+  keptCards = [{ html: props.value, keys }, ...earlierCards];
+  drawKeptCards();
+};
+
+const hideCard = (button) => {
+  const cards = [...element.querySelectorAll(".fresh")];
+  keptCards.splice(cards.indexOf(button.closest(".fresh")), 1);
+  drawKeptCards();
+};
+
+// Tells the server that a task's outcome is on the screen. Until then, a reload shows it again.
+const confirmSeen = () => {
+  const task = element.querySelector("[data-unseen]")?.dataset.unseen;
+  if (task && !document.hidden && findTab().checkVisibility()) sendAction("seen", { task });
+};
+
+const openDialog = (dialog) => {
+  dialog.onclose = () => {
+    props.value = "";
+  };
+  // A dialog in a tab that the user has left would be invisible, and would still block the page.
+  if (findTab().checkVisibility()) {
+    dialog.showModal();
+  } else {
+    props.value = "";
+  }
 };
 
 const fillIn = (field, value) => {
@@ -129,6 +184,7 @@ element.addEventListener("submit", (event) => {
     signIn(form);
   } else {
     submitForm(form, event.submitter);
+    form.closest("dialog")?.close();
   }
 });
 
@@ -138,10 +194,21 @@ element.addEventListener("click", ({ target }) => {
   if ("save" in data) saveAsFile(target);
   if ("try" in data) tryInChat(target.closest("tr").querySelector("code").textContent);
   if ("ask" in data) tryInChat(document.querySelector("#data-new-keys code")?.textContent, data.ask);
-  if ("hide" in data) props.value = "";
-  if ("cancel" in data) trigger("stop");
+  if ("hide" in data) hideCard(target);
+  if ("close" in data) target.closest("dialog").close();
   if ("signOut" in data) signOut();
 });
+
+// A message of success may be untrue by the time that the user comes back to its tab. This listener
+// captures, so that it runs while the tab that is being left is still visible.
+document.addEventListener(
+  "click",
+  ({ target }) => {
+    const isMessage = element.querySelector(":scope > .success:only-child");
+    if (isMessage && target.closest("[role=tab]") && element.checkVisibility()) props.value = "";
+  },
+  { capture: true },
+);
 
 element.addEventListener("change", ({ target }) => {
   if (target.name === "all_adapters" && target.value) {
@@ -161,6 +228,7 @@ element.addEventListener("change", ({ target }) => {
 setInterval(() => {
   const isJobVisible = element.querySelector("[data-poll]")?.checkVisibility();
   if (isJobVisible) sendAction("poll", {});
+  confirmSeen();
 }, POLL_INTERVAL_MS);
 
 // After each redraw, start any automatic download, and scroll to what needs the user's attention.
@@ -170,6 +238,12 @@ watch("value", () => {
   for (const box of element.querySelectorAll("[type=checkbox], [type=radio]")) {
     box.checked = box.defaultChecked;
   }
+
+  keepEarlierCards();
+  setTimeout(confirmSeen); // after the tab's other parts have been redrawn too
+
+  const dialog = element.querySelector("dialog:not([open])");
+  if (dialog) openDialog(dialog);
 
   const download = element.querySelector("[data-once]");
   if (download) saveAsFile(download);

@@ -1,13 +1,15 @@
 """`locket keys`: issues, lists and ends keys.
 
 Only the commands that add a key load the model, because they retrain the gate. They check their
-input first.
+input first, and print a new key just before they store it, so that no key goes live unseen.
 """
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from locket_app.cli.arguments import Subparsers, add_command, add_command_group, add_json_flag
@@ -18,7 +20,7 @@ from locket_app.cli.common import (
     start_service,
 )
 from locket_app.cli.output import print_redeploy_reminder, print_status, print_table
-from locket_app.core.errors import InputError
+from locket_app.core.errors import InputError, LocketError
 from locket_app.core.key_format import generate_key
 from locket_app.store.key_events import KeyAction
 from locket_app.store.keys.enrolment import check_entries, generate_entries
@@ -36,6 +38,8 @@ from locket_app.store.times import (
     parse_expiry,
     parse_expiry_change,
 )
+
+_PrintKeys = Callable[[list[KeyEntry]], None]
 
 
 def register(commands: Subparsers) -> None:
@@ -130,32 +134,62 @@ def _add_expires_flag(parser: argparse.ArgumentParser) -> None:
 
 def print_new_key(entry: KeyEntry, *, as_json: bool, **json_fields: object) -> None:
     """Print a new key's value, and say that this is the only chance to copy it."""
-    print(json.dumps(_entry_to_json(entry) | json_fields) if as_json else entry.secret, flush=True)
+    _print_key([entry], as_json=as_json, **json_fields)
+    _print_reminder_to_save(entry)
+
+
+def _print_reminder_to_save(entry: KeyEntry) -> None:
     print_status(
         f'This key is named "{entry.name}", and unlocks the adapter "{entry.adapter}". '
         "Save it now: Locket stores only its digest, and cannot show it again."
     )
 
 
+def _print_key(entries: list[KeyEntry], *, as_json: bool, **json_fields: object) -> None:
+    (entry,) = entries
+    print(json.dumps(_entry_to_json(entry) | json_fields) if as_json else entry.secret, flush=True)
+
+
+def _print_key_set(entries: list[KeyEntry], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps([_entry_to_json(entry) for entry in entries]), flush=True)
+    else:
+        print(format_key_csv(entries).rstrip(), flush=True)
+
+
+@contextmanager
+def _warn_if_not_stored(print_keys: _PrintKeys) -> Iterator[_PrintKeys]:
+    """Wrap `print_keys`, so that an error after it says that the printed keys do not work."""
+    printed: list[KeyEntry] = []
+
+    def print_and_remember(entries: list[KeyEntry]) -> None:
+        print_keys(entries)
+        printed.extend(entries)
+
+    try:
+        yield print_and_remember
+    except LocketError:
+        if printed:
+            print_status("What was printed above was not stored, and opens nothing.")
+        raise
+
+
 def _add(options: argparse.Namespace) -> int:
     if not options.name:
         raise InputError("The name is empty. Name the key after whoever will hold it.")
     entry = KeyEntry(options.name, options.adapter, generate_key())
-    (issued,) = _add_keys(options, [entry], KeyAction.ISSUED)
-    print_new_key(issued, as_json=options.json)
+    with _warn_if_not_stored(partial(_print_key, as_json=options.json)) as show:
+        (issued,) = _add_keys(options, [entry], KeyAction.ISSUED, show)
+    _print_reminder_to_save(issued)
     return 0
 
 
 def _generate(options: argparse.Namespace) -> int:
     rules = resolve_home(options).get_owner_key_rules()
     adapter_names = options.adapter or list(rules.adapters)
-    issued = _add_keys(
-        options, generate_entries(options.count, adapter_names, rules), KeyAction.ISSUED
-    )
-    if options.json:
-        print(json.dumps([_entry_to_json(entry) for entry in issued]))
-    else:
-        print(format_key_csv(issued).rstrip())
+    entries = generate_entries(options.count, adapter_names, rules)
+    with _warn_if_not_stored(partial(_print_key_set, as_json=options.json)) as show:
+        _add_keys(options, entries, KeyAction.ISSUED, show)
     print_status(
         "Save these keys now: Locket stores only their digests, and cannot show them again."
     )
@@ -176,7 +210,10 @@ def _import(options: argparse.Namespace) -> int:
 
 
 def _add_keys(
-    options: argparse.Namespace, entries: Sequence[KeyEntry], action: KeyAction
+    options: argparse.Namespace,
+    entries: Sequence[KeyEntry],
+    action: KeyAction,
+    show: _PrintKeys | None = None,
 ) -> list[KeyEntry]:
     """Store the keys and retrain the gate. Return them, each with its final name and adapter."""
     # Bad input is refused before the wait for the model.
@@ -186,7 +223,7 @@ def _add_keys(
 
     key_manager = start_service(resolve_settings(options)).key_manager
     expires_at = parse_expiry(options.expires)  # again, so that "1h" counts from after that wait
-    added = key_manager.add(entries, action, expires_at, make_gate_progress_printer())
+    added = key_manager.add(entries, action, expires_at, make_gate_progress_printer(), show=show)
     print_redeploy_reminder(home)
     return added
 
@@ -241,8 +278,9 @@ def _rotate(options: argparse.Namespace) -> int:
     home = resolve_home(options)
     KeyStore(home.database).require_live(options.name)
     key_manager = start_service(resolve_settings(options)).key_manager
-    entry = key_manager.rotate(options.name, overlap, make_gate_progress_printer())
-    print_new_key(entry, as_json=options.json)
+    with _warn_if_not_stored(partial(_print_key, as_json=options.json)) as show:
+        entry = key_manager.rotate(options.name, overlap, make_gate_progress_printer(), show=show)
+    _print_reminder_to_save(entry)
     print_redeploy_reminder(home)
     return 0
 

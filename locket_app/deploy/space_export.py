@@ -67,6 +67,7 @@ _ASSETS = (
     "demo/organisations.toml",
     "how_it_works.html",
     "logo.svg",
+    "owner_session.js",
     "parts.js",
     "transcript.js",
     "sft/general_prompts.txt",

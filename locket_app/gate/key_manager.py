@@ -3,6 +3,10 @@
 A change first trains and checks a new gate, and then writes the keys and the gate in one
 transaction. So it can be cancelled or killed at any point. Revoking or expiring a key needs no
 training and never waits for one: `KeyStore` does those alone.
+
+A new key cannot be shown later, because only its digest is stored. So `add` and `rotate` can pass
+it to `show` just before that transaction. A process that is killed then leaves a shown key that
+does not work, and never a live key that nobody has.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -93,25 +97,39 @@ class KeyManager:
         action: KeyAction,
         expires_at: str | None = None,
         progress: ProgressCallback = no_progress,
+        *,
+        show: Callable[[list[KeyEntry]], None] | None = None,
     ) -> list[KeyEntry]:
         """Add keys, and return the entries with the names and adapters that were stored."""
         require_persistent_home(self.database.parent)  # fail before the training, not after it
         with self._change_lock(progress):
             keys = check_entries(entries, self.store, self.rules(), expires_at)
             new_gate, _ = self._train_gate(progress, new_keys=keys)
+            added = [
+                replace(entry, name=key.name, adapter=key.adapter)
+                for entry, key in zip(entries, keys, strict=True)
+            ]
+            if show:
+                show(added)
             self.store.add(keys, new_gate, action)
-        return [
-            replace(entry, name=key.name, adapter=key.adapter)
-            for entry, key in zip(entries, keys, strict=True)
-        ]
+        return added
 
     def rotate(
-        self, name: str, overlap: timedelta = timedelta(), progress: ProgressCallback = no_progress
+        self,
+        name: str,
+        overlap: timedelta = timedelta(),
+        progress: ProgressCallback = no_progress,
+        *,
+        seen: str | None = None,
+        show: Callable[[list[KeyEntry]], None] | None = None,
     ) -> KeyEntry:
-        """Give a key a new value, and return it. The old value keeps working for `overlap`."""
+        """Give a key a new value, and return it. The old value keeps working for `overlap`.
+
+        If `seen` is given, the key must still have that fingerprint.
+        """
         require_persistent_home(self.database.parent)
         with self._change_lock(progress):
-            adapter = self.store.require_live(name).adapter
+            adapter = self.store.require_live(name, seen).adapter
             key_value = generate_key()
             rules = self.rules()
             if overlap:
@@ -121,8 +139,12 @@ class KeyManager:
             new_key = StoredKey(name, adapter, hash_key(key_value), rules.adapters[adapter])
             retiring_name = None if overlap else name
             new_gate, _ = self._train_gate(progress, [new_key], retiring_name)
+            entry = KeyEntry(name, adapter, key_value)
+            if show:
+                self.store.require_live(name)  # it may have been revoked during the training
+                show([entry])
             self.store.rotate(new_key, overlap, new_gate)
-        return KeyEntry(name, adapter, key_value)
+        return entry
 
     def train(self, progress: ProgressCallback = no_progress) -> None:
         """Train a new gate for the live keys, and make it live."""
@@ -130,12 +152,17 @@ class KeyManager:
             new_gate, _ = self._train_gate(progress)
             self.versions.add(new_gate, "trained")
 
-    def restore(self, version: int, progress: ProgressCallback = no_progress) -> None:
+    def restore(
+        self, version: int, progress: ProgressCallback = no_progress, *, seen: str | None = None
+    ) -> None:
         """Make an earlier gate live again, if it passes the checks with the current keys.
 
-        The keys stay as they are, so a revoked key stays revoked.
+        The keys stay as they are, so a revoked key stays revoked. If `seen` is given, the live
+        gate must still have that fingerprint.
         """
         with self._change_lock(progress):
+            if seen is not None:
+                self.versions.require_unchanged(seen)
             self.versions.require_version(version)
             content = self.versions.read_content(version)
             routes = self._live_routes()
@@ -184,7 +211,9 @@ class KeyManager:
             )
             self.versions.add(new_gate, "refitted after failing the sweep")
             if second_sweep is None:
-                second_sweep = self.sweep_only(progress).live
+                second_sweep = (
+                    self.sweep_only().live
+                )  # the gate is live, so it is too late to cancel
             return SweepReport(second_sweep, before_retraining=first_sweep)
 
     def _train_gate(

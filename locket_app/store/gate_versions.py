@@ -34,6 +34,11 @@ class GateVersion:
     key_count: int
     swept: bool
 
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the version. Its number cannot, because a new database starts again at 1."""
+        return f"{self.version} {self.created_at}"
+
 
 def insert_gate(connection: sqlite3.Connection, gate: NewGate, reason: str) -> None:
     """Make a gate the live version in the caller's transaction, and delete the oldest versions."""
@@ -81,6 +86,15 @@ class GateVersions:
         if version not in stored_numbers:
             choices = ", ".join(map(str, stored_numbers)) or "none"
             raise InputError(f"The gate has no such version. These are kept: {choices}.")
+
+    def require_unchanged(self, seen: str) -> None:
+        """Raise `InputError` unless `seen` is the fingerprint of the live version."""
+        versions = self.list_all()
+        if not versions or versions[0].fingerprint != seen:
+            raise InputError(
+                "Another gate has gone live since the versions were shown to you, so nothing was "
+                "done. Check the list, and try again."
+            )
 
     def read_content(self, version: int | None) -> bytes:
         """Return a version's serialised gate, or empty bytes if there is no such version."""

@@ -17,6 +17,7 @@ from locket_app.web.client import format_set_cookie, get_client_address, read_co
 
 SIGN_IN_PATH = "/owner"
 
+_STATUS_HEADER = "locket-signed-in"  # `assets/owner_session.js` reads it
 _SESSION_SECONDS = 12 * 3600
 _MAX_PASSWORD_BYTES = 4 * PASSWORD_LENGTHS[-1]  # a character takes up to 4 bytes in UTF-8
 
@@ -64,7 +65,14 @@ class OwnerAuth:
         )
 
     async def handle_request(self, request: Request) -> Response:
-        """Serve `SIGN_IN_PATH`: GET follows the link, POST sends the password, DELETE signs out."""
+        """Serve `SIGN_IN_PATH`: GET follows the link, POST sends the password, DELETE signs out.
+
+        HEAD tells an open page whether its browser is still signed in.
+        """
+        if request.method == "HEAD":
+            status = "yes" if self.is_signed_in(request) else "no"
+            headers = {_STATUS_HEADER: status, "cache-control": "no-store"}
+            return Response(status_code=204, headers=headers)
         if request.method == "GET":
             return self._sign_in_with_link(request)
         if not _is_same_origin(request):

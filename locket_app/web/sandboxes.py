@@ -49,9 +49,11 @@ class Sandboxes:
         caller = get_caller(request)
         if caller.is_owner:
             return caller
+        return replace(caller, key_manager=self.get(caller.browser))
+
+    def get(self, browser: str | None) -> "KeyManager | None":
         with self._lock:
-            key_manager = self._key_managers.get(caller.browser)
-        return replace(caller, key_manager=key_manager)
+            return self._key_managers.get(browser)
 
     def put(self, browser: str, key_manager: "KeyManager") -> None:
         with self._lock:

@@ -2,9 +2,12 @@
 
 import csv
 import io
+import sys
 
 import pytest
 
+from locket_app.core.errors import UnavailableError
+from locket_app.store.keys.key_store import KeyStore
 from tests.tiny import CLINIC_KEY, PAPER_KEY, make_paper_keys
 
 
@@ -35,6 +38,34 @@ def test_a_key_is_issued_rotated_revoked_and_logged(run, service):
     output = run("keys", "list") + run("log") + run("log", "--csv") + run("gate", "versions")
     assert "rotated nurse" in output
     assert not any(key in output for key in key_values)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["add", "nurse", "--adapter", "clinic"], ["generate", 2], ["rotate", "paper"]]
+)
+def test_no_key_is_stored_until_it_has_been_printed(run, home, monkeypatch, arguments):
+    store = KeyStore(home.database)
+    before = store.list_all()
+    stored_while_printing = []
+
+    class FullDisk(io.StringIO):
+        def flush(self):
+            stored_while_printing.append(store.list_all())  # what a kill would leave
+            raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", FullDisk())
+        assert "No space left" in run("keys", *arguments, status=1)
+    assert stored_while_printing == [before]
+    assert store.list_all() == before
+
+
+def test_a_printed_key_that_cannot_be_stored_is_called_useless(run, monkeypatch):
+    def fail(*_):
+        raise UnavailableError("The key store cannot be used.")
+
+    monkeypatch.setattr(KeyStore, "rotate", fail)
+    assert "was not stored, and opens nothing" in run("keys", "rotate", "paper", status=1)
 
 
 def test_imported_and_generated_keys_unlock_their_adapters(run, service, tmp_path):

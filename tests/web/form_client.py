@@ -4,6 +4,8 @@ import base64
 import json
 from html.parser import HTMLParser
 
+from gradio_client.utils import apply_diff
+
 from tests.web.http_helpers import call_handler
 
 
@@ -80,9 +82,15 @@ class FormClient:
         self.send(**fields | {boxes[value]: value for value in tick} | changes)
 
     def _apply(self, stream):
-        """Keep the last output, which Gradio sends whole. It has each action's final parts."""
+        """Draw each output in turn. Gradio sends the first and last whole, and others as diffs."""
         lines = (line.removeprefix("data:") for line in stream.split("\n") if line[:5] == "data:")
-        (result,) = [sent for sent in map(json.loads, lines) if sent["msg"] == "process_completed"]
-        for index, value in enumerate(result["output"]["data"]):
-            if isinstance(value, str):
-                self._parts[index] = value
+        values = None
+        for sent in map(json.loads, lines):
+            if sent["msg"] not in ("process_generating", "process_completed"):
+                continue
+            data = sent["output"]["data"]
+            is_diff = values is not None and sent["msg"] == "process_generating"
+            values = list(map(apply_diff, values, data)) if is_diff else data
+            for index, value in enumerate(values):
+                if isinstance(value, str):
+                    self._parts[index] = value

@@ -1,7 +1,5 @@
 """Who may do what on the Gate tab, tried with direct HTTP calls."""
 
-import base64
-import re
 from contextlib import ExitStack
 
 import httpx
@@ -13,6 +11,7 @@ from locket_app.web.owner import OwnerAuth
 from locket_app.web.ui.gate.actions import ACTIONS
 from tests import tiny
 from tests.tiny import CLINIC_KEY, make_paper_keys, run_sql
+from tests.web.gate_client import GateClient
 from tests.web.http_helpers import PASSWORD, call_handler, gate_action
 
 pytestmark = pytest.mark.usefixtures("public_clinic")
@@ -38,23 +37,19 @@ def stored_keys_and_gates(home):
     return [run_sql(home, f"SELECT * FROM {table}") for table in ("keys", "gates")]
 
 
-def key_in(response):
-    return re.search(r"lkt_\w{28}", response)[0]
-
-
 def opens(client, key):
     """Return whether the key unlocks a chat pane for this client."""
     call_handler(client, "check_keys", 0, "", "")  # a key is routed when its field changes
     return "Unlocked" in call_handler(client, "check_keys", 0, key, "")
 
 
-def import_key(client, scope, key, adapter):
-    """Upload a file with one key, and train the gate on it."""
-    content = base64.b64encode(key.encode()).decode()
-    preview = gate_action(client, scope, "upload", file_name="keys.txt", content=content)
-    assert key not in preview
-    key_set = re.search(r"key_set\W+value\W+(\w+)", preview)[1]
-    return gate_action(client, scope, "train", key_set=key_set, adapter_0=adapter)
+def import_key(client, key, adapter):
+    """Upload a file with one key, train the gate on it, and return the tab's text."""
+    tab = GateClient(client)
+    tab.upload(f"secret\n{key}")
+    assert key not in tab.html
+    tab.press("train", adapter_0=adapter)
+    return tab.text
 
 
 def test_a_visitor_changes_and_sees_nothing_of_the_deployment(connect, home):
@@ -65,10 +60,13 @@ def test_a_visitor_changes_and_sees_nothing_of_the_deployment(connect, home):
     assert ACTIONS
     for action in ACTIONS:
         assert "Only the owner" in gate_action(visitor, "deployment", action, **FIELDS)
+    tab = GateClient(visitor)
+    tab.issue("paper")  # the deployment has a key of this name too
+    (revoke,) = tab.list_buttons("revoke")
     for action in ACTIONS:
         # The stress test is slow, and starting over would delete the visitor's gate midway.
         if action not in ("stress", "start_over"):
-            seen += gate_action(visitor, "own", action, **FIELDS)
+            seen += gate_action(visitor, "own", action, **FIELDS, seen=revoke["seen"])
     assert stored_keys_and_gates(home) == before
     assert "lawfirm-key" not in seen
     assert "No key has that name" in gate_action(visitor, "own", "revoke", name="clinic-key")
@@ -77,7 +75,9 @@ def test_a_visitor_changes_and_sees_nothing_of_the_deployment(connect, home):
 def test_a_visitors_gate_serves_their_browser_alone(connect, service, home):
     visitor = connect()
     other = connect()
-    key = key_in(gate_action(visitor, "own", "issue", name="mine", adapter="clinic"))
+    tab = GateClient(visitor)
+    key = tab.issue("mine")
+    tab.confirm_seen()
     assert opens(visitor, key)
     assert opens(visitor, CLINIC_KEY)
     assert not opens(other, key)
@@ -86,22 +86,23 @@ def test_a_visitors_gate_serves_their_browser_alone(connect, service, home):
     assert key not in call_handler(visitor, "show_gate")
     logged = run_sql(home, "SELECT key_name, reason FROM access_log")
     assert (None, "key and gate agreed, at a visitor's gate") in logged
-    gate_action(visitor, "own", "revoke", name="mine")
+    tab.press("revoke", "mine")
     assert not opens(visitor, key)
 
 
 def test_a_visitors_key_opens_only_the_demo_as_it_shipped(connect, service, home, tiny_ref):
     visitor = connect()
     assert "adapter is unknown" in gate_action(visitor, "own", "issue", name="x", adapter="lawfirm")
-    assert "went live" in import_key(visitor, "own", CLINIC_KEY, "clinic")
+    assert "went live" in import_key(visitor, CLINIC_KEY, "clinic")
     service.key_manager.store.revoke("clinic-key")
     assert not opens(visitor, CLINIC_KEY)
     service.key_manager.store.revoke("paper")
-    import_key(visitor, "own", tiny.PAPER_KEY, "clinic")
+    import_key(visitor, tiny.PAPER_KEY, "clinic")
     # Any string would open it now, so this tells the visitor nothing about the key store.
     assert opens(visitor, tiny.PAPER_KEY)
-    key = key_in(gate_action(visitor, "own", "issue", name="x", adapter="clinic"))
-    rotated = key_in(gate_action(visitor, "own", "rotate", name="x", overlap="1h"))
+    tab = GateClient(visitor)
+    key = tab.issue("x")
+    rotated = tab.rotate("x", overlap="1h")
     assert opens(visitor, key)
     assert opens(visitor, rotated)
     tiny.make_adapter(home.adapters / "clinic", tiny_ref, "reveal", seed=7)
@@ -116,12 +117,26 @@ def test_visitors_gates_can_be_switched_off(connect, service):
 
 def test_the_owner_changes_the_deployment_until_signing_out(signed_in, service, home):
     (key,) = make_paper_keys(1)
-    assert "went live" in import_key(signed_in, "deployment", key, "lawfirm")
+    assert "went live" in import_key(signed_in, key, "lawfirm")
     assert service.route(key, "").adapter == "lawfirm"
     assert key.encode() not in tiny.bytes_with_decrypted(home.root)
     assert "Reload" in gate_action(signed_in, "own", "revoke", name="paper")
+    assert signed_in.head("owner").headers["locket-signed-in"] == "yes"
     assert signed_in.delete("owner").status_code == 204
-    assert "Only the owner" in gate_action(signed_in, "deployment", "revoke", name="paper")
+    assert signed_in.head("owner").headers["locket-signed-in"] == "no"
+    assert "sign-in has ended" in gate_action(signed_in, "deployment", "revoke", name="paper")
+
+
+def test_only_a_browser_that_sends_no_cookie_is_told_to_allow_it(connect):
+    visitor = connect()
+    visitor.get("config")
+    (name,) = visitor.cookies.keys()
+    visitor.headers["cookie"] = f"{name}=signed-by.an-earlier-run"
+    refusal = gate_action(visitor, "own", "generate", count="1")
+    assert "Locket was restarted" in refusal
+    assert "allow it" not in refusal
+    visitor.headers["cookie"] = ""
+    assert "allow it" in gate_action(visitor, "own", "generate", count="1")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ It holds each key's digest, and never the key. Rotating a key adds a row with th
 rows are kept, so that a key that has ended can never be added again.
 """
 
+import hashlib
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from locket_app.store.ephemeral import require_persistent_home, require_persiste
 from locket_app.store.gate_versions import NewGate, insert_gate
 from locket_app.store.key_events import KeyAction, KeyEvent, insert_key_event
 from locket_app.store.times import format_timestamp, now
+
+_FINGERPRINT_LENGTH = 16
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,12 @@ class StoredKey:
             return "expired"
         return "live"
 
+    @property
+    def fingerprint(self) -> str:
+        """A hash that changes when the key is replaced, revoked or given another expiry."""
+        state = repr((self.digest, self.expires_at, self.revoked_at))
+        return hashlib.sha256(state.encode()).hexdigest()[:_FINGERPRINT_LENGTH]
+
 
 @dataclass(frozen=True)
 class KeyListing:
@@ -61,7 +70,11 @@ _INSERT = f"INSERT INTO keys ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' for 
 
 
 class KeyStore:
-    """The keys in one database. Each change commits together with its entry in the access log."""
+    """The keys in one database. Each change commits together with its entry in the access log.
+
+    A name can come to mean another key. So a method that takes `seen`, the fingerprint of the key
+    that the user was shown, refuses if the newest key with the name has another.
+    """
 
     def __init__(self, database: Path) -> None:
         self._database = database
@@ -99,10 +112,10 @@ class KeyStore:
             KeyListing(newest_keys[name], overlap_ends.get(name)) for name in sorted(newest_keys)
         ]
 
-    def require_live(self, name: str) -> StoredKey:
+    def require_live(self, name: str, seen: str | None = None) -> StoredKey:
         """Return the newest key with this name, or raise `InputError` if it is not live."""
         with transaction(self._database) as connection:
-            return _require_live(connection, name)
+            return _require_live(connection, name, seen)
 
     def remove_stored_keys(
         self, texts: Sequence[str], pause: Callable[[], None] | None = None
@@ -149,10 +162,10 @@ class KeyStore:
             insert_key_event(connection, KeyEvent(KeyAction.ROTATED, detail), name, old_key.adapter)
             insert_gate(connection, gate, f"rotated {name}")
 
-    def revoke(self, name: str) -> None:
+    def revoke(self, name: str, seen: str | None = None) -> None:
         """Revoke every key with this name, including a rotated one that is in its overlap."""
         with self._begin_change(key_to_end=name) as connection:
-            key = _require_newest(connection, name)
+            key = _require_newest(connection, name, seen)
             if key.status != "revoked":
                 _revoke(connection, name)
                 insert_key_event(connection, KeyEvent(KeyAction.REVOKED), name, key.adapter)
@@ -170,10 +183,10 @@ class KeyStore:
                 insert_key_event(connection, event, name, adapter)
         return len(live_names)
 
-    def set_expiry(self, name: str, expires_at: str | None) -> None:
+    def set_expiry(self, name: str, expires_at: str | None, seen: str | None = None) -> None:
         """Set a live key's expiry, or remove it with None. This never lengthens an overlap."""
         with self._begin_change(key_to_end=name) as connection:
-            key = _require_live(connection, name)
+            key = _require_live(connection, name, seen)
             if expires_at:
                 _cap_expiry(connection, name, expires_at)
                 event = KeyEvent(KeyAction.EXPIRY_SET, format_timestamp(expires_at))
@@ -211,7 +224,9 @@ def _find_by_digest(connection: sqlite3.Connection, digest: bytes) -> StoredKey 
     return StoredKey(*row) if row else None
 
 
-def _require_newest(connection: sqlite3.Connection, name: str) -> StoredKey:
+def _require_newest(
+    connection: sqlite3.Connection, name: str, seen: str | None = None
+) -> StoredKey:
     """Return the newest key with this name, or raise `InputError` if there is none."""
     query = f"{_SELECT} WHERE name = ? ORDER BY id DESC"
     row = connection.execute(query, (replace_surrogates(name),)).fetchone()
@@ -220,11 +235,17 @@ def _require_newest(connection: sqlite3.Connection, name: str) -> StoredKey:
         raise InputError(
             "No key has that name. Give a name from the list of keys, and not the key itself."
         )
-    return StoredKey(*row)
+    key = StoredKey(*row)
+    if seen is not None and seen != key.fingerprint:
+        raise InputError(
+            f"The key {name} has been changed or replaced since it was shown to you, so nothing "
+            "was done. Check it in the list, and try again."
+        )
+    return key
 
 
-def _require_live(connection: sqlite3.Connection, name: str) -> StoredKey:
-    key = _require_newest(connection, name)
+def _require_live(connection: sqlite3.Connection, name: str, seen: str | None = None) -> StoredKey:
+    key = _require_newest(connection, name, seen)
     if key.status != "live":
         raise InputError(
             f"The key {name} is {key.status}, and cannot be brought back. Issue a new key instead."

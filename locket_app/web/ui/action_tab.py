@@ -4,6 +4,8 @@ Such a tab is a set of named parts. Each part is a `gr.HTML` that holds plain HT
 button is pressed, `assets/parts.js` sends its `data-action` and the form's fields to
 `ActionTab.dispatch`. That checks the caller's rights, looks the action up in the tab's table, and
 streams back the new HTML of the parts that the action changes.
+
+A notice part holds a message about the latest action. Each new action empties all of them.
 """
 
 from abc import ABC, abstractmethod
@@ -17,6 +19,7 @@ from locket_app.core.errors import InputError, LocketError
 from locket_app.core.redaction import redact_keys
 from locket_app.core.settings import PASSWORD_VARIABLE
 from locket_app.core.shipped import ASSETS_DIR
+from locket_app.web.guard import get_caller
 from locket_app.web.owner import OwnerAuth
 from locket_app.web.startup import Startup
 from locket_app.web.ui.components import QUIET, Updates, html_block
@@ -29,6 +32,9 @@ Parts = dict[str, str]
 Handler = TypeVar("Handler")
 
 OWNER_ONLY = "Only the owner may do that. Sign in at the top of this tab."
+_SIGN_IN_ENDED = (
+    "Only the owner may do that, and your sign-in has ended. Reload the page, and sign in again."
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Action(Generic[Handler]):
 
     run: Callable[[Handler], Iterator[Parts]]  # yields the changed parts, once or several times
     notice_part: str  # where an error is shown: beside the control that was used
-    clears_notice: bool = True  # False for polling, which must not erase an unread error
+    clears_notice: bool = True  # False for polling, which must not erase an unread message
 
 
 class ActionTab(ABC, Generic[Handler]):
@@ -83,16 +89,32 @@ class ActionTab(ABC, Generic[Handler]):
         form = Form.from_payload(event._data)
         action = self._actions.get(form.action)
         notice_part = action.notice_part if action else self._default_notice_part
+        stale_parts = set()
+        if action is None or action.clears_notice:
+            stale_parts = {listed.notice_part for listed in self._actions.values()}
         try:
+            self._refuse_ended_sign_in(request, form)
             handler = self.authorise(request, form)
             if action is None:
                 raise InputError(OUTDATED_PAGE)
-            cleared = {notice_part: ""} if action.clears_notice else {}
+            has_shown_notice = False
             for parts in self._run(action, handler):
-                yield self._to_updates(cleared | parts)
+                self._refuse_ended_sign_in(request, form)
+                yield self._to_updates(dict.fromkeys(stale_parts, "") | parts)
+                # From now on, a long action replaces only its own notice, such as a progress bar.
+                # Any other is from an action that began later.
+                has_shown_notice |= notice_part in parts
+                stale_parts = {notice_part} if has_shown_notice else set()
         except LocketError as error:
             # The message may quote a field into which the user pasted a key.
-            yield self._to_updates({notice_part: notice(redact_keys(str(error)))})
+            error_notice = {notice_part: notice(redact_keys(str(error)))}
+            yield self._to_updates(dict.fromkeys(stale_parts, "") | error_notice)
+
+    def _refuse_ended_sign_in(self, request: gr.Request, form: Form) -> None:
+        """Refuse the action of an owner whose sign-in has ended, before it or while it runs."""
+        was_owner = form.scope == "deployment" or get_caller(request).is_owner
+        if was_owner and not (request.request and self._owner.is_signed_in(request.request)):
+            raise InputError(_SIGN_IN_ENDED)
 
     def _run(self, action: Action[Handler], handler: Handler) -> Iterator[Parts]:
         """Run an action. A subclass can wrap this, to explain further kinds of error."""
@@ -137,7 +159,7 @@ class ActionTab(ABC, Generic[Handler]):
 
     @property
     def _on_role_change(self) -> Callable[..., Any]:
-        """Adds a listener for the event that `parts.js` triggers after signing in or out."""
+        """Adds a listener for the event that `parts.js` triggers after signing in."""
         return self._parts["scope"].select
 
     @property

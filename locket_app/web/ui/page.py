@@ -5,6 +5,7 @@ from typing import Any
 
 import gradio as gr
 
+from locket_app.core.shipped import ASSETS_DIR
 from locket_app.store.home import Home
 from locket_app.web.owner import OwnerAuth
 from locket_app.web.sandboxes import Sandboxes
@@ -107,6 +108,8 @@ def build_page(startup: Startup, owner: OwnerAuth, home: Home) -> gr.Blocks:
             data.show_on(startup_finished.then)
             audit.show_on(startup_finished.then)
         _link_tabs_to_url(page, tabs)
+        session_script = (ASSETS_DIR / "owner_session.js").read_text(encoding="utf-8")
+        page.load(None, js=session_script, api_visibility="private")
         page.unload(compare.close)
         page.unload(chat.close)
     history_watcher.start()

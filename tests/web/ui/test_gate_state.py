@@ -6,7 +6,9 @@ import pytest
 
 from locket_app.core.errors import InputError, UnavailableError
 from locket_app.serving.caller import Caller
+from locket_app.web.background_task import BackgroundTask
 from locket_app.web.ui.gate.state import MAX_STATES, MAX_VISITOR_TASKS, GateTabStates
+from locket_app.web.ui.gate.task import GateTask
 
 
 @pytest.fixture
@@ -17,19 +19,24 @@ def finish_tasks():
 
 
 def start_task(states, caller, finish_tasks):
-    return states.start_task(caller, states.get(caller), lambda progress: finish_tasks.wait())
+    background = BackgroundTask(lambda progress: finish_tasks.wait())
+    states.start_task(caller, states.get(caller), GateTask(background, "notice", "It failed."))
+    return background
 
 
-def test_eviction_skips_a_state_whose_task_is_running(finish_tasks):
+def test_visitors_evict_neither_a_running_task_nor_the_owners_state(finish_tasks):
     states = GateTabStates()
     busy = Caller(browser="busy")
     idle = Caller(browser="idle")
     task = start_task(states, busy, finish_tasks)
-    states.get(idle).name_filter = "clinic"
+    owner = Caller(browser="idle", is_owner=True)
+    idle_state = states.get(idle)
+    owner_state = states.get(owner)
     for number in range(MAX_STATES):
         states.get(Caller(browser=str(number)))
-    assert states.get(busy).task is task
-    assert states.get(idle).name_filter == ""
+    assert states.get(busy).task.background is task
+    assert states.get(owner) is owner_state
+    assert states.get(idle) is not idle_state
 
 
 def test_only_a_few_visitors_train_at_once_and_the_owner_always_can(finish_tasks):

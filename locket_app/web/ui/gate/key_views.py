@@ -1,7 +1,7 @@
 """Renders the key set that is about to be added, newly made keys, and the list of stored keys."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from locket_app.store.keys.enrolment import KeyRules
 from locket_app.store.keys.key_file import (
@@ -11,21 +11,35 @@ from locket_app.store.keys.key_file import (
     format_key_csv,
 )
 from locket_app.store.keys.key_store import KeyListing
-from locket_app.store.times import format_timestamp
+from locket_app.store.manifest import Manifest
+from locket_app.store.times import format_timestamp, now
 from locket_app.web.ui.markup import render
 
 _TEMPLATE_FILE = "gate/keys.jinja"
 _MAX_KEYS_SHOWN = 100
-_FINGERPRINT_LENGTH = 8
+_FINGERPRINT_LENGTH = 16
+
+# What the dialogs offer for an overlap and for an expiry.
+DURATIONS = {"1m": "1 minute", "1h": "1 hour", "24h": "24 hours", "7d": "7 days", "90d": "90 days"}
 
 
 def fingerprint_key_set(entries: Sequence[KeyEntry]) -> str:
-    """Return a short hash, which ties a form's choice of adapters to the key set that it showed."""
-    key_values = " ".join(entry.secret for entry in entries)
-    return hashlib.sha256(key_values.encode()).hexdigest()[:_FINGERPRINT_LENGTH]
+    """Return a hash that ties a form to the key set that it showed."""
+    return _hash([(entry.name, entry.adapter, entry.secret) for entry in entries])
 
 
-def render_key_set(pending_keys: Sequence[KeyEntry], rules: KeyRules) -> str:
+def fingerprint_adapters(rules: KeyRules, manifests: Mapping[str, Manifest]) -> dict[str, str]:
+    """Return a hash for each adapter that a key may open. It changes with the adapter's data."""
+    return {
+        name: _hash((name, manifest.digest, manifest.created_at, manifest.retrieval))
+        for name, manifest in manifests.items()
+        if name in rules.adapters
+    }
+
+
+def render_key_set(
+    pending_keys: Sequence[KeyEntry], rules: KeyRules, adapter_fingerprints: Iterable[str]
+) -> str:
     """Render the form that maps pending keys to adapters, or the upload box if there are none."""
     if not pending_keys:
         return render(
@@ -45,6 +59,7 @@ def render_key_set(pending_keys: Sequence[KeyEntry], rules: KeyRules) -> str:
         rows=rows,
         adapters=list(rules.adapters),
         fingerprint=fingerprint_key_set(pending_keys),
+        seen_adapters=" ".join(adapter_fingerprints),
     )
 
 
@@ -60,11 +75,17 @@ def render_new_keys(entries: Sequence[KeyEntry]) -> str:
         rows=rows,
         is_truncated=len(entries) > len(rows),
         csv=format_key_csv(entries),
+        shown_at=format_timestamp(now()),
     )
 
 
-def render_issue_form(rules: KeyRules) -> str:
-    return render(_TEMPLATE_FILE, "issue_form", adapters=list(rules.adapters))
+def render_issue_form(rules: KeyRules, adapter_fingerprints: Iterable[str]) -> str:
+    return render(
+        _TEMPLATE_FILE,
+        "issue_form",
+        adapters=list(rules.adapters),
+        seen_adapters=" ".join(adapter_fingerprints),
+    )
 
 
 def render_key_list(listings: Sequence[KeyListing], name_filter: str) -> str:
@@ -72,7 +93,34 @@ def render_key_list(listings: Sequence[KeyListing], name_filter: str) -> str:
     wanted = name_filter.casefold()
     matches = [listing for listing in listings if wanted in listing.key.name.casefold()]
     rows = [_describe_key(listing) for listing in matches[:_MAX_KEYS_SHOWN]]
-    return render(_TEMPLATE_FILE, "key_list", rows=rows, num_keys=len(listings))
+    return render(
+        _TEMPLATE_FILE, "key_list", rows=rows, num_keys=len(listings), name_filter=name_filter
+    )
+
+
+def render_rotate_dialog(listing: KeyListing) -> str:
+    return render(_TEMPLATE_FILE, "rotate_dialog", key=_describe_key(listing), durations=DURATIONS)
+
+
+def render_expire_dialog(listing: KeyListing) -> str:
+    return render(_TEMPLATE_FILE, "expire_dialog", key=_describe_key(listing), durations=DURATIONS)
+
+
+def describe_rotation(listing: KeyListing) -> str:
+    """Say what a rotation has done to the old key."""
+    if listing.overlap_until:
+        old_key = f"The old one works until {format_timestamp(listing.overlap_until)}."
+    else:
+        old_key = "The old one has stopped working."
+    return f"{listing.key.name} has a new key. {old_key}"
+
+
+def describe_expiry(name: str, expires_at: str | None) -> str:
+    if expires_at is None:
+        return f"{name} never expires."
+    if expires_at <= now():
+        return f"{name} has expired. It opens nothing from the next request on."
+    return f"{name} expires at {format_timestamp(expires_at)}."
 
 
 def _describe_key(listing: KeyListing) -> dict[str, object]:
@@ -83,4 +131,16 @@ def _describe_key(listing: KeyListing) -> dict[str, object]:
         ends.append(format_timestamp(ends_at))
     if listing.overlap_until:
         ends.append(f"old key: {format_timestamp(listing.overlap_until)}")
-    return {"name": key.name, "adapter": key.adapter, "status": key.status, "ends": ends}
+    return {
+        "name": key.name,
+        "adapter": key.adapter,
+        "status": key.status,
+        "ends": ends,
+        "expires_at": format_timestamp(key.expires_at) if key.expires_at else None,
+        "has_overlap": listing.overlap_until is not None,
+        "seen": key.fingerprint,
+    }
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:_FINGERPRINT_LENGTH]

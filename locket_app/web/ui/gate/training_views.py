@@ -1,14 +1,14 @@
 """Renders the gate's training curves, its vocabulary sweep, its stress test and its versions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from locket_app.core.progress import GateMetrics
 from locket_app.store.gate_versions import GateVersion
 from locket_app.store.times import format_timestamp
-from locket_app.web.background_task import BackgroundTask
 from locket_app.web.ui.charts import LineChart, make_line_chart
-from locket_app.web.ui.markup import confirmation, notice, render
+from locket_app.web.ui.markup import render
 
 if TYPE_CHECKING:
     from locket_app.evals.stress import StressRow
@@ -17,54 +17,69 @@ if TYPE_CHECKING:
 _TEMPLATE = "gate/training.jinja"
 
 
+@dataclass(frozen=True)
+class Progress:
+    """A running task, as its progress bar and its Cancel button need it."""
+
+    task_id: str
+    stage: str
+    fraction: float | None
+    polls: bool
+
+
 def render_idle() -> str:
     """Render the empty charts that are shown before any training."""
     return render(_TEMPLATE, "idle", charts=_make_charts([]))
 
 
-def render_progress(task: BackgroundTask[Any]) -> str:
+def render_progress(progress: Progress | None) -> str:
     """Render a progress bar and a Cancel button, or nothing once the task has ended."""
-    return render(_TEMPLATE, "task_progress", progress=_describe_progress(task))
+    return render(_TEMPLATE, "task_progress", progress=progress)
 
 
-def render_training(task: BackgroundTask[Any]) -> str:
+def render_training(metrics: Sequence[GateMetrics], progress: Progress | None) -> str:
     """Render the training curves so far, above the task's progress."""
-    metrics = list(task.gate_metrics)  # a copy, because the task's thread appends to it
-    return render(
-        _TEMPLATE, "training", charts=_make_charts(metrics), progress=_describe_progress(task)
-    )
+    return render(_TEMPLATE, "training", charts=_make_charts(metrics), progress=progress)
 
 
-def render_trained(task: BackgroundTask[Any], live_gate: GateVersion) -> str:
-    """Render the result of a finished training run: its charts, version and duration."""
+def render_trained(live_gate: GateVersion, seconds: float) -> str:
+    """Render the message that a newly trained gate has gone live."""
     return render(
         _TEMPLATE,
         "trained",
-        charts=_make_charts(task.gate_metrics),
         version=live_gate.version,
-        seconds=task.seconds,
+        seconds=seconds,
         num_keys=live_gate.key_count,
         passed_sweep=live_gate.swept,
     )
+
+
+def render_unseen_marker(task_id: str) -> str:
+    return render(_TEMPLATE, "unseen_marker", task_id=task_id)
 
 
 def render_test_forms() -> str:
     return render(_TEMPLATE, "test_forms")
 
 
-def render_sweep_result(report: "SweepReport") -> str:
-    if report.live.opened:
-        return notice(report.summary())
-    return confirmation(report.summary())
+def render_sweep_result(report: "SweepReport", version: int | None) -> str:
+    return render(
+        _TEMPLATE,
+        "sweep_result",
+        summary=report.summary(),
+        has_passed=not report.live.opened,
+        version=version,
+    )
 
 
-def render_stress_result(rows: Sequence["StressRow"]) -> str:
+def render_stress_result(rows: Sequence["StressRow"], version: int | None) -> str:
     return render(
         _TEMPLATE,
         "stress_result",
         num_passed=sum(row.as_expected for row in rows),
         num_prompts=sum(row.prompts for row in rows),
         rows=[row.to_cells() for row in rows],
+        version=version,
     )
 
 
@@ -79,11 +94,8 @@ def render_versions(newest_first: Sequence[GateVersion], is_owner: bool) -> str:
         }
         for gate in newest_first
     ]
-    return render(_TEMPLATE, "versions", rows=rows, is_owner=is_owner)
-
-
-def _describe_progress(task: BackgroundTask[Any]) -> dict[str, object] | None:
-    return {"stage": task.stage, "fraction": task.fraction} if task.is_running else None
+    seen = newest_first[0].fingerprint if newest_first else ""
+    return render(_TEMPLATE, "versions", rows=rows, seen=seen, is_owner=is_owner)
 
 
 def _make_charts(history: Sequence[GateMetrics]) -> list[LineChart]:
