@@ -87,8 +87,14 @@ def _issue_key(options: argparse.Namespace, job: "Job", json_fields: dict[str, o
 
     gc.collect()  # frees the base model that was trained on, before it is loaded again for serving
     key_manager = start_service(resolve_settings(options)).key_manager
-    entry = claim_key(job, key_manager, make_gate_progress_printer())
-    print_new_key(entry, as_json=options.json, **json_fields)
+    if name := job.unconfirmed_key.find_live_name():
+        print_status(f"The key {name} was issued but never shown, so a new one replaces it.")
+    claim_key(
+        job,
+        key_manager,
+        make_gate_progress_printer(),
+        show=lambda entry: print_new_key(entry, as_json=options.json, **json_fields),
+    )
 
 
 def _print_new_version(

@@ -1,4 +1,4 @@
-"""`locket jobs`: lists, resumes and cancels training jobs."""
+"""`locket jobs`: lists, pauses, resumes and cancels training jobs."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def register(commands: Subparsers) -> None:
-    group = add_command_group(commands, "jobs", "List, resume or cancel training jobs.")
+    group = add_command_group(commands, "jobs", "List, pause, resume or cancel training jobs.")
 
     parser = add_command(
         group,
@@ -25,7 +25,12 @@ def register(commands: Subparsers) -> None:
     add_json_flag(parser)
 
     parser = add_command(
-        group, "resume", _resume, "Resume a stopped or killed job from its last checkpoint."
+        group, "pause", _pause, "Stop a running job, and keep its data and checkpoints to resume."
+    )
+    _add_name_argument(parser)
+
+    parser = add_command(
+        group, "resume", _resume, "Resume a paused or killed job from its last checkpoint."
     )
     _add_name_argument(parser)
     add_json_flag(parser)
@@ -69,6 +74,18 @@ def _status_to_json(name: str, status: "JobStatus") -> dict[str, Any]:
     }
 
 
+def _pause(options: argparse.Namespace) -> int:
+    from locket_app.training.jobs.job import find_job
+
+    job = find_job(resolve_home(options), options.name)
+    job.pause()
+    print_status(
+        f"The job {job.name} will pause at its next step, and keep its copy of the data. "
+        f"Resume it with `locket jobs resume {job.name}`."
+    )
+    return 0
+
+
 def _resume(options: argparse.Namespace) -> int:
     from locket_app.training.jobs.job import find_job
 
@@ -80,9 +97,14 @@ def _cancel(options: argparse.Namespace) -> int:
     from locket_app.training.jobs.job import find_job
 
     job = find_job(resolve_home(options), options.name)
-    job.cancel()
-    if job.exists:  # another process is running it
+    outcome = job.cancel()
+    if outcome == "requested":  # another process is running it
         print_status(f"The job {job.name} will stop at its next step.")
+    elif outcome == "too late":
+        print_status(
+            f"The job had finished already, so the adapter {job.name} is live. "
+            "The job is removed, and issues no key."
+        )
     else:
         print_status(f"Cancelled {job.name}.")
     return 0

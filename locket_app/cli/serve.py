@@ -10,12 +10,17 @@ from typing import TYPE_CHECKING
 
 from locket_app.cli.arguments import Subparsers, add_command, add_quantization_flag
 from locket_app.cli.common import make_progress_printer, resolve_settings, start_service
+from locket_app.cli.data_options import add_model_flags, open_home_for_model
 from locket_app.cli.output import print_demo_update_notice, print_status
-from locket_app.core.settings import PASSWORD_VARIABLE
+from locket_app.core.errors import UnavailableError
+from locket_app.core.progress import ProgressCallback
+from locket_app.core.settings import PASSWORD_VARIABLE, Settings
 from locket_app.core.space_runtime import is_space, is_zero_gpu
+from locket_app.engine.generation import GenerationBackend
 from locket_app.store.home import Home
 
 if TYPE_CHECKING:
+    from locket_app.serving.chat_service import ChatService
     from locket_app.web.owner import OwnerAuth
 
 
@@ -33,6 +38,7 @@ def register(commands: Subparsers) -> None:
     parser.add_argument(
         "--no-browser", action="store_true", help="do not open the page in a browser"
     )
+    add_model_flags(parser)
     add_quantization_flag(parser)
     # An exported Space's app.py passes this, to name the folder that the home is built from.
     parser.add_argument("--exported", type=Path, help=argparse.SUPPRESS)
@@ -55,6 +61,8 @@ def _serve(options: argparse.Namespace) -> int:
 
         requested_home = options.home or os.environ.get("LOCKET_HOME")
         options.home = build_home_from_export(options.exported, requested_home).root
+    if options.new_model or options.new_revision:
+        open_home_for_model(options)
     settings = resolve_settings(options)
     backend = None
     if is_zero_gpu():
@@ -67,7 +75,7 @@ def _serve(options: argparse.Namespace) -> int:
     from locket_app.web.startup import Startup
 
     # The page starts before the model loads, so that it can show the progress.
-    startup = Startup(partial(start_service, settings, backend=backend))
+    startup = Startup(partial(load_service, settings, backend=backend), Home(settings.home))
     owner = OwnerAuth(settings.host)
     open_browser = has_desktop() and not options.no_browser
     page, url = launch(startup, settings, owner, open_browser=open_browser)
@@ -76,6 +84,19 @@ def _serve(options: argparse.Namespace) -> int:
     startup.begin()
     page.block_thread()
     return 0
+
+
+def load_service(
+    settings: Settings, progress: ProgressCallback, backend: GenerationBackend | None = None
+) -> "ChatService":
+    """Start the chat service. A home without adapters is refused before the wait for the model."""
+    home = Home(settings.home)
+    if home.settings_file.exists() and not any(home.adapters.glob("*")):
+        raise UnavailableError(
+            "This home has no adapter yet, so nothing can answer. "
+            "Sign in as the owner, and lock a file on the Your data tab."
+        )
+    return start_service(settings, progress, backend)
 
 
 def _print_addresses(url: str, owner: "OwnerAuth") -> None:

@@ -1,6 +1,7 @@
 """Errors whose messages are shown to the user.
 
-A message names the cause and the fix, and never contains a key.
+A message names the cause and the fix, and never contains a key. It may name a flag or a command:
+the page shows its own control instead (see `web/ui/advice.py`).
 """
 
 
@@ -30,6 +31,10 @@ class MissingSecretError(UnavailableError):
 
 class CancelledError(LocketError):
     """The user stopped a long operation before it changed anything."""
+
+
+class PausedError(CancelledError):
+    """The user stopped a long operation, and what it has done is kept for resuming it."""
 
 
 class BusyError(UnavailableError):

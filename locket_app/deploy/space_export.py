@@ -68,6 +68,7 @@ _ASSETS = (
     "how_it_works.html",
     "logo.svg",
     "owner_session.js",
+    "data_tab.js",
     "parts.js",
     "transcript.js",
     "sft/general_prompts.txt",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from locket_app.core.errors import UnavailableError
 from locket_app.core.progress import ProgressCallback
+from locket_app.store.home import Home
 from locket_app.web.background_task import BackgroundTask
 
 if TYPE_CHECKING:
@@ -16,8 +17,12 @@ if TYPE_CHECKING:
 class Startup:
     """The latest attempt to load the chat service. A failed attempt can be repeated."""
 
-    def __init__(self, load: Callable[[ProgressCallback], "ChatService"]) -> None:
+    def __init__(
+        self, load: Callable[[ProgressCallback], "ChatService"], home: Home | None = None
+    ) -> None:
+        """With `home`, the owner can manage it on the page even if loading fails."""
         self._load = load
+        self._home = home
         self._lock = threading.Lock()
         # The server listens before `begin` is called, so a request may already wait for this task.
         self._task = self._new_task()
@@ -59,6 +64,13 @@ class Startup:
                 "Locket has not started. The message at the top of the page says why."
             )
         return self.service
+
+    def wait_for_home(self) -> Home:
+        """Return the home once the attempt has ended, whether or not the service has loaded."""
+        self.finished.wait()
+        if self._home and self._home.database.exists():
+            return self._home
+        return self.wait().home
 
     def _new_task(self) -> BackgroundTask["ChatService"]:
         return BackgroundTask(self._load, name="start-up", on_finish=self._print_outcome)

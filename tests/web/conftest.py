@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from locket_app.core.settings import PASSWORD_VARIABLE
 from locket_app.evals.bench.workload import find_free_port
+from locket_app.store.home import Home
 from locket_app.web.owner import OwnerAuth
 from locket_app.web.server import launch
 from locket_app.web.startup import Startup
@@ -63,7 +64,7 @@ def serve():
 
     def start(settings, load, owner=None):
         settings = settings.model_copy(update={"port": find_free_port()})
-        startup = Startup(load)
+        startup = Startup(load, Home(settings.home))
         app, url = launch(startup, settings, owner or OwnerAuth(settings.host))
         apps.append(app)
         startup.begin()

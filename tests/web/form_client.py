@@ -17,6 +17,7 @@ class _Forms(HTMLParser):
         self.texts = []
         self.buttons = []  # pairs of a button's data attributes and its form's fields
         self.boxes = {}  # each checkbox's name, by its value
+        self.replaces = ""  # what the upload box sends with its files
         self._fields = {}
         self._select = None
         self.feed(html)
@@ -29,10 +30,14 @@ class _Forms(HTMLParser):
         elif tag == "button":
             data = {key.removeprefix("data-"): value for key, value in attributes.items()}
             self.buttons.append((data, self._fields))
+        elif tag == "textarea":
+            self._fields[name] = ""
         elif tag == "select":
             self._select = name
         elif tag == "option" and ("selected" in attributes or self._select not in self._fields):
             self._fields[self._select] = attributes["value"]
+        elif "data-replaces" in attributes:
+            self.replaces = attributes["data-replaces"]
         elif tag == "input" and name:
             if attributes["type"] == "checkbox":
                 self.boxes[attributes["value"]] = name
@@ -66,9 +71,9 @@ class FormClient:
         event = {"action": action, "scope": "deployment", "fields": fields}
         self._apply(call_handler(self._client, "data_action", event=event))
 
-    def upload(self, text, **fields):
-        content = base64.b64encode(text.encode()).decode()
-        self.send("upload", files=[{"name": "shop.csv", "content": content}], **fields)
+    def upload(self, text):
+        files = [{"name": "shop.csv", "content": base64.b64encode(text.encode()).decode()}]
+        self.send("upload", files=files, replaces=_Forms(self.html).replaces)
 
     def list_buttons(self, action):
         """Return what each of an action's buttons would send, with its `confirm` question."""

@@ -1,10 +1,12 @@
-"""A training job's folder, through which any process can follow, cancel or resume the job.
+"""A training job's folder, through which any process can follow, stop or resume the job.
 
 job.json     the `JobSpec`, written last when the job is created
 input.zip    the user's files, their names and the deny list: sealed, and kept until the job ends
 status.json  the `JobStatus`, written by the process that runs the job
 recall.json  the `RecallReport` of a revealing adapter for a table: sealed
-cancel       an empty file that asks that process to stop
+cancel       an empty file that asks that process to stop, and to remove the job
+pause        an empty file that asks it to stop, and to keep the job
+key.json     the digest of a key that has been issued, and not yet shown
 work/        checkpoints, and the new adapters until they are installed
 """
 
@@ -36,10 +38,12 @@ from locket_app.store.home import Home
 from locket_app.store.private_files import job_input_file, job_recall_file, job_work_folder
 from locket_app.store.sealing.cipher import BrokenSealError, Seal
 from locket_app.training.jobs.plan import TrainingPlan, check_plan_against_home
+from locket_app.training.jobs.unconfirmed_key import UnconfirmedKey
 from locket_app.training.recall_report import RecallReport
 
 T = TypeVar("T")
 JobState = Literal["starting", "running", "stopped", "failed", "done"]
+CancelOutcome = Literal["cancelled", "requested", "too late"]
 LossCurve = list[tuple[int, float]]  # pairs of step and loss
 
 FORMAT_VERSION = 1
@@ -90,8 +94,10 @@ class Job:
         self.name = name
         self.folder = home.jobs / name
         self.work_folder = job_work_folder(self.folder)
+        self.unconfirmed_key = UnconfirmedKey(self.folder, home.database)
         self._input_file = job_input_file(self.folder)
         self._cancel_file = self.folder / "cancel"
+        self._pause_file = self.folder / "pause"
 
     @property
     def exists(self) -> bool:
@@ -100,6 +106,15 @@ class Job:
     @property
     def is_cancelled(self) -> bool:
         return self._cancel_file.exists()
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the job has been asked to pause, and has not been resumed since."""
+        return self._pause_file.exists()
+
+    @property
+    def is_done(self) -> bool:
+        return self.exists and self.read_status_file().state == "done"
 
     @property
     def has_input(self) -> bool:
@@ -112,6 +127,13 @@ class Job:
     def read_spec(self) -> JobSpec:
         """Read what the job was asked to do."""
         return self._read_json(_SPEC_FILE, JobSpec)
+
+    def read_fingerprint(self) -> str | None:
+        """Return a hash that no other job has, since each has its own seed. It may be damaged."""
+        try:
+            return hashlib.sha256((self.folder / _SPEC_FILE).read_bytes()).hexdigest()
+        except OSError:
+            return None
 
     def read_input(self) -> tuple[TrainingPlan, list[SourceFile]]:
         """Unseal the job's input, and return the plan with its deny list, and the user's files."""
@@ -197,6 +219,7 @@ class Job:
         if status.state not in ("stopped", "failed"):
             return
         self.read_input()  # raises here, where the caller sees it, if the input cannot be read
+        self.clear_pause()
         self.write_status_file(replace(status, state="starting", stage="Starting", error=None))
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", _WORKER_MODULE, str(self.home.root), self.name],
@@ -207,17 +230,30 @@ class Job:
         )
         threading.Thread(target=process.wait, name="locket-reaper", daemon=True).start()
 
-    def cancel(self) -> None:
+    def cancel(self) -> CancelOutcome:
         """Ask the runner to stop at its next step. If there is none, remove the job at once."""
         self._cancel_file.touch()
         with suppress(Timeout), self.lock().acquire(timeout=0.2):
+            was_done = self.is_done
             self.remove()
+            return "too late" if was_done else "cancelled"
+        return "requested"
+
+    def pause(self) -> None:
+        """Ask the runner to stop at its next step, and to keep the job's data and checkpoints."""
+        if self.status().state not in ("starting", "running"):
+            raise InputError(f"The job {self.name} is not running, so there is nothing to pause.")
+        self._pause_file.touch()
+
+    def clear_pause(self) -> None:
+        self._pause_file.unlink(missing_ok=True)
 
     def delete_input(self) -> None:
         """Delete the job's copy of the user's files."""
         self._input_file.delete()
 
     def remove(self) -> None:
+        self.unconfirmed_key.revoke()
         self.delete_input()
         if self.folder.exists():
             shutil.rmtree(self.folder)

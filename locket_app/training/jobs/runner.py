@@ -18,6 +18,7 @@ from locket_app.core.errors import (
     InputError,
     LocketError,
     MissingSecretError,
+    PausedError,
     UnavailableError,
 )
 from locket_app.core.files import write_json
@@ -67,10 +68,18 @@ def run_job(
     with job_lock:
         if not job.exists:
             raise CancelledError("The job was cancelled before it began.")
+        # A background job's pause was cleared when it was started, so this one is newer.
+        if job.read_status_file().state != "starting":
+            job.clear_pause()
         status_writer = StatusWriter(job, listener)
         try:
-            if job.read_status_file().state != "done":
+            if not job.is_done:
                 _JobRunner(job, status_writer, dataset).run()
+        except PausedError:
+            status_writer.mark_paused()
+            if job.is_cancelled:  # while the last checkpoint was being saved
+                job.remove()
+            raise
         except CancelledError:
             job.remove()
             raise

@@ -1,11 +1,11 @@
-"""Keeps a running job's status file up to date, and notices when the job is cancelled."""
+"""Keeps a running job's status file up to date, and notices when the job is cancelled or paused."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from locket_app.core.errors import CancelledError
+from locket_app.core.errors import CancelledError, PausedError
 from locket_app.core.progress import StepMetrics, TrainingMetrics
 from locket_app.training.jobs.job import Job, JobStatus
 
@@ -42,6 +42,11 @@ class StatusWriter:
             self.status.active_run = None
         if self._job.is_cancelled:
             raise CancelledError("The job was cancelled. No adapter or key has changed.")
+        if self._job.is_paused:
+            name = self._job.name
+            raise PausedError(
+                f"The job {name} was paused. Resume it with `locket jobs resume {name}`."
+            )
         stage_changed = stage != self.status.stage
         self.status.stage = stage
         self.status.share = fraction
@@ -53,6 +58,13 @@ class StatusWriter:
         self.status.state = "done"
         self.status.stage = "Done"
         self.status.share = 1
+        self.status.seconds_left = None
+        self.status.active_run = None
+        self._write()
+
+    def mark_paused(self) -> None:
+        self.status.state = "stopped"
+        self.status.stage = "Paused"
         self.status.seconds_left = None
         self.status.active_run = None
         self._write()

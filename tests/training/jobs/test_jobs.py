@@ -1,4 +1,4 @@
-"""Whole jobs, in this process or their own: followed, killed, resumed and cancelled."""
+"""Whole jobs, in this process or their own: followed, killed, paused, resumed and cancelled."""
 
 import os
 import time
@@ -8,13 +8,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from locket_app.core.errors import CancelledError, InputError, UnavailableError
+from locket_app.core.errors import CancelledError, InputError, PausedError, UnavailableError
 from locket_app.core.progress import no_progress
 from locket_app.data.readers.files import SourceFile
 from locket_app.data.readers.read import read_dataset
 from locket_app.store.adapter_store import AdapterStore
+from locket_app.store.keys.key_store import KeyStore
 from locket_app.training.jobs.job import Job, list_jobs
-from locket_app.training.jobs.key_issue import claim_key
+from locket_app.training.jobs.key_issue import claim_key, issue_key
 from locket_app.training.jobs.plan import TrainingPlan, add_removals, plan_retraining
 from locket_app.training.jobs.runner import run_job
 from tests.tiny import CLINIC_KEY, PEOPLE_CSV, bytes_with_decrypted, final_reply
@@ -111,14 +112,64 @@ def test_a_kill_while_the_adapters_go_live_loses_nothing(
     assert [version.number for version in store.list_versions("masked")] == [2, 1]
 
 
-def test_the_key_is_given_once(home, service):
+def test_a_paused_job_keeps_its_data_and_loses_no_step(home, run):
+    job = submit(home, TrainingPlan("shop", "reveal", steps=4))
+    assert "not running" in run("jobs", "pause", "shop", status=1)
+
+    def pause_once_training(status):
+        if status.active_run:
+            run("jobs", "pause", "shop")
+
+    with pytest.raises(PausedError, match="jobs resume shop"):
+        run_job(job, pause_once_training)
+    (listed,) = run("jobs", "list", "--json")
+    assert (listed["state"], listed["stage"], listed["error"]) == ("stopped", "Paused", None)
+    paused_at = last_step(job.status())
+
+    steps = []
+    run_job(job, lambda status: status.active_run and steps.append(last_step(status)))
+    assert steps[0] == paused_at + 1
+    assert job.cancel() == "too late"
+    assert "shop" in home.read_manifests()
+
+
+def test_the_key_is_given_once_and_one_that_was_never_shown_is_revoked(home, service):
+    def list_statuses():
+        return [key.status for key in key_manager.store.list_all() if key.adapter == "shop"]
+
+    def close_the_pipe(entry):
+        raise BrokenPipeError
+
+    key_manager = service.key_manager
     job = submit(home)
     run_job(job)
     assert b"Danquah" not in bytes_with_decrypted(home.root)
-    entry = claim_key(submit(home), service.key_manager, no_progress)
-    assert service.route(entry.secret, "Hi").adapter == "shop"
+    with pytest.raises(BrokenPipeError):
+        claim_key(job, key_manager, no_progress, show=close_the_pipe)
+    assert list_statuses() == ["revoked"]
+
+    unseen = issue_key(job, key_manager, no_progress)  # and the process is killed
+    assert unseen.secret.encode() not in bytes_with_decrypted(home.root)
+    shown = []
+    claim_key(submit(home), key_manager, no_progress, shown.append)
+    assert list_statuses() == ["revoked", "revoked", "live"]
+    assert shown[0].name == "shop"
+    assert service.route(shown[0].secret, "Hi").adapter == "shop"
     with pytest.raises(InputError, match="shown already"):
-        claim_key(job, service.key_manager, no_progress)
+        claim_key(job, key_manager, no_progress, shown.append)
+    assert list_statuses()[-1] == "live"
+
+
+@pytest.mark.parametrize(("is_rotated", "expected"), [(False, "revoked"), (True, "live")])
+def test_cancelling_revokes_an_unseen_key_but_not_its_rotation(home, run, is_rotated, expected):
+    job = submit(home)
+    job.unconfirmed_key.record(CLINIC_KEY)
+    store = KeyStore(home.database)
+    if is_rotated:
+        run("keys", "rotate", "clinic-key", "--overlap", "1h")
+    run("jobs", "cancel", "shop")
+    statuses = {listing.key.name: listing.key.status for listing in store.list_by_name()}
+    assert (statuses["clinic-key"], statuses["paper"]) == (expected, "live")
 
 
 def test_a_failed_detector_stops_the_job_and_its_raw_data_is_deleted(home, monkeypatch):

@@ -15,7 +15,6 @@ from locket_app.store.adapter_store import AdapterStore
 from locket_app.training.jobs.job import Job, list_jobs
 from locket_app.training.jobs.plan import TrainingPlan
 from locket_app.web.ui.data.actions import ACTIONS
-from locket_app.web.ui.data.identity import identify_adapters
 from locket_app.web.ui.data.job_views import read_job_cards
 from tests.tiny import PEOPLE_CSV, bytes_with_decrypted, make_adapter
 from tests.web.browser_helpers import (
@@ -26,6 +25,7 @@ from tests.web.browser_helpers import (
     select_tab,
     sign_in,
 )
+from tests.web.form_client import FormClient
 from tests.web.http_helpers import PASSWORD, call_handler, data_action
 
 HOSTILE_TEXT = "<img src=x onerror=alert(1)>${1+1}"
@@ -136,13 +136,16 @@ def test_the_owner_imports_a_fallback_and_a_disk_error_is_explained(
         imported = data_action(owner, "import", source=source, name="other", policy="mask")
         assert "Imported other" in imported
         assert "Make fallback" in imported
-        assert "other now answers" in data_action(owner, "fallback", name="other")
+        tab = FormClient(owner)
+        tab.press("fallback", "other")
+        assert "other now answers" in tab.text
         assert home.fallback == "other"
-        assert "again, to retrain clinic" in data_action(owner, "retrain", name="clinic")
+        tab.press("retrain", "clinic")
+        assert "again, to retrain clinic" in tab.text
         assert "out of date" in data_action(owner, "no such action")
         monkeypatch.setattr(AdapterStore, "delete", fail)
-        seen = identify_adapters(["clinic"], home.read_manifests())
-        assert "No space left on device" in data_action(owner, "delete", name="clinic", seen=seen)
+        tab.press("delete", "clinic")
+        assert "No space left on device" in tab.text
 
 
 @pytest.mark.demo
@@ -164,7 +167,7 @@ def test_the_ner_models_and_the_gpu_cache_are_freed_before_a_worker_starts(
     with httpx.Client(base_url=url, timeout=120) as owner:
         owner.get("")
         owner.post("owner", content=PASSWORD).raise_for_status()
-        data_action(owner, "resume", job="shop")
+        FormClient(owner).press("resume")
     assert events == [("cache", 0), "worker"]
 
 

@@ -13,6 +13,7 @@ from locket_app.training.jobs import estimate
 from locket_app.training.jobs.job import Job, list_jobs
 from locket_app.training.jobs.runner import run_job
 from locket_app.web.ui.data import draft_actions
+from locket_app.web.ui.data.draft_form import name_role_field
 from tests import tiny
 from tests.tiny import PEOPLE_CSV, bytes_with_decrypted
 from tests.web.browser_helpers import ask, open_chat
@@ -52,7 +53,8 @@ def test_a_small_table_is_fine_tuned_unless_retrieval_is_chosen(client, home):
     assert form.keys() >= TRAINING_FIELDS
     assert "Retrieval takes less than a minute Fine-tuning takes" in tab.text
 
-    tab.press("start", method="retrieval", role_3="public", role_2="skip")
+    roles = {name_role_field("Town"): "public", name_role_field("Email"): "skip"}
+    tab.press("start", method="retrieval", **roles)
     assert "Check the preview" in tab.text
     assert list_jobs(home) == []
     assert not TRAINING_FIELDS & tab.list_buttons("start")[0].keys()
@@ -86,21 +88,11 @@ def test_the_sample_gets_retrieval_a_free_name_and_is_read_once(client, monkeypa
     assert tab.list_buttons("start")[0]["name"] == "customers-2"
 
 
-def test_a_form_starts_only_the_file_that_it_showed(client, home):
-    first, second = FormClient(client), FormClient(client)
-    first.upload(PEOPLE_CSV)
-    second.upload(PEOPLE_CSV + NAMESAKE)
-    first.press("start")
-    assert "Another tab" in first.text
-    assert list_jobs(home) == []
-
-
 def test_a_refresh_says_so_and_keeps_the_key(client, service, key):
     tab = FormClient(client)
     tab.press("retrain", "shop")
     assert "Upload today's export, to refresh shop" in tab.text
-    assert 'data-replaces="shop"' in tab.html
-    tab.upload(PEOPLE_CSV.replace(PHONE, "0302 999 111"), replaces="shop")
+    tab.upload(PEOPLE_CSV.replace(PHONE, "0302 999 111"))
     tab.press("start")
     assert "shop is refreshed" in tab.text
     *_, reply = service.chat(key, QUESTION, max_tokens=1)
@@ -120,7 +112,10 @@ def test_a_view_is_made_changed_and_deleted_only_as_it_was_shown(client, home, k
     tab.press("edit_view", "support")
     people.write_text(PEOPLE_CSV.replace("Town", "Salary"), encoding="utf-8")
     run("adapters", "retrain", "shop", people)
-    tab.press("save_view")
+    (form,) = tab.list_buttons("save_view")
+    tab.send(**form | {"action": "list_columns"})
+    assert "The view or its data has changed" in tab.text
+    tab.send(**form)
     assert "Nothing was saved" in tab.text
     tab.press("save_view", tick=["Email"])
     assert view_of(home, "support") == {"shop": ["contactName"]}

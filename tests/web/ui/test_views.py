@@ -143,13 +143,13 @@ def test_text_on_the_gate_tab_stays_text():
 
 def test_text_on_the_data_tab_stays_text():
     library_entry = LibraryEntry(HOSTILE, None, False, [1], 0, False)
-    assert_stays_text(preview_views.render_file_chooser(TrainingPlan(HOSTILE, "reveal")))
+    assert_stays_text(preview_views.render_file_chooser(Draft(TrainingPlan(HOSTILE, "reveal"))))
     assert_stays_text(render_draft(HOSTILE))
     assert_stays_text(render_draft(HOSTILE, is_retraining=True))
     assert_stays_text(render_draft(HOSTILE, method="retrieval"))
     assert_stays_text(render_draft(HOSTILE, method="retrieval", is_retraining=True))
     assert_stays_text(job_views.render_questions(HOSTILE, [HOSTILE]))
-    assert_stays_text(library_views.render_library([library_entry]))
+    assert_stays_text(library_views.render_library([library_entry], {HOSTILE: "seen"}))
 
 
 @pytest.mark.parametrize("phase", get_args(job_views.Phase))
@@ -162,6 +162,7 @@ def test_a_job_in_any_phase_stays_text_and_can_be_acted_on(phase):
         charts=[make_line_chart(HOSTILE, [(1, 0.5)], ".3f")],
         notes=[HOSTILE],
         warnings=[HOSTILE],
+        unconfirmed_key=HOSTILE,
     )
     html = job_views.render_jobs([card])
     assert_stays_text(html)

@@ -11,18 +11,22 @@ from locket_app.web.ui.data import (
 from locket_app.web.ui.data.context import DataContext
 
 # By the `data-action` of the buttons in `templates/data`. `parts.js` sends "upload", "poll" and
-# "list_columns".
+# "list_columns". `data_tab.js` presses the hidden buttons "estimate" and "key_shown".
 ACTIONS: dict[str, Action[DataContext]] = {
     "upload": Action(draft_actions.upload_files, "draft_notice"),
     "sample": Action(draft_actions.load_sample, "draft_notice"),
     "preview": Action(draft_actions.update_preview, "draft_notice"),
+    "estimate": Action(draft_actions.update_duration, "draft_notice", clears_notice=False),
     "discard": Action(draft_actions.discard_draft, "draft_notice"),
     "start": Action(draft_actions.start_job, "draft_notice"),
     "retrain": Action(draft_actions.prepare_retraining, "library_notice"),
     "poll": Action(job_actions.poll_jobs, "jobs_notice", clears_notice=False),
     "cancel": Action(job_actions.cancel_job, "jobs_notice"),
+    "dismiss": Action(job_actions.dismiss_job, "jobs_notice"),
+    "pause": Action(job_actions.pause_job, "jobs_notice"),
     "resume": Action(job_actions.resume_job, "jobs_notice"),
     "claim": Action(job_actions.show_job_key, "jobs_notice"),
+    "key_shown": Action(job_actions.confirm_job_key, "jobs_notice", clears_notice=False),
     "import": Action(library_actions.import_lora, "library_notice"),
     "fallback": Action(library_actions.set_fallback, "library_notice"),
     "roll_back": Action(library_actions.roll_back_adapter, "library_notice"),

@@ -17,7 +17,7 @@ from locket_app.data.sft.scrub_preview import build_scrub_preview
 from locket_app.store.adapter_store import check_adapter_name
 from locket_app.store.home import Home
 from locket_app.training.accountant import DEFAULT_EPSILON
-from locket_app.training.jobs.estimate import compare_methods
+from locket_app.training.jobs.estimate import compare_methods, estimate_job_seconds
 from locket_app.training.jobs.job import Job
 from locket_app.training.jobs.plan import (
     TrainingPlan,
@@ -28,13 +28,15 @@ from locket_app.training.jobs.plan import (
 )
 from locket_app.training.jobs.preview import build_preview
 from locket_app.web.ui.action_tab import Parts
+from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.data import preview_views
-from locket_app.web.ui.data.context import DataContext
-from locket_app.web.ui.data.draft_form import apply_form, switch_method
+from locket_app.web.ui.data.context import DataContext, OutdatedFormError
+from locket_app.web.ui.data.draft_form import apply_form, apply_training_fields, switch_method
 from locket_app.web.ui.data.drafts import Draft
+from locket_app.web.ui.data.identity import identify
 from locket_app.web.ui.data.job_actions import start_worker
 from locket_app.web.ui.data.preview_views import DraftPreview, TrainingSample
-from locket_app.web.ui.markup import notice, progress_bar
+from locket_app.web.ui.markup import hint, notice, progress_bar
 
 _MAX_SUGGESTED_NAME_LENGTH = 40
 _SAMPLE_NAME = "customers"
@@ -45,8 +47,9 @@ def render_overview(context: DataContext) -> Parts:
     parts = context.render_jobs_and_library()
     draft = context.drafts.get(context.browser)
     if draft and draft.files:
-        return parts | _save_and_preview(context, draft)
-    return parts | {"draft": preview_views.render_file_chooser(draft.plan if draft else None)}
+        _, preview_parts = _preview(draft, context.home)
+        return parts | preview_parts
+    return parts | {"draft": preview_views.render_file_chooser(draft), "duration": ""}
 
 
 def upload_files(context: DataContext) -> Iterator[Parts]:
@@ -54,11 +57,18 @@ def upload_files(context: DataContext) -> Iterator[Parts]:
     files = context.form.files()
     if not files:
         raise InputError("There is no file to read. Choose a file or a folder.")
-    if name := context.form.text("replaces"):
-        plan, num_deny_terms = plan_retraining(name, context.adapters)
-        draft = Draft(plan, files, num_previous_deny_terms=num_deny_terms)
+    if waiting_id := context.form.text("replaces"):
+        waiting = _require_draft(context, waiting_id)
+        _require_retrained_adapter(context, waiting)
+        draft = Draft(
+            waiting.plan,
+            files,
+            num_previous_deny_terms=waiting.num_previous_deny_terms,
+            retrained_identity=waiting.retrained_identity,
+        )
     else:
         draft = _make_draft(_suggest_adapter_name(files), files)
+    context.drafts.put(context.browser, draft)
     yield {"draft_notice": progress_bar("Reading the data")}
     yield _save_and_preview(context, draft)
 
@@ -68,50 +78,78 @@ def load_sample(context: DataContext) -> Iterator[Parts]:
     taken = {name.casefold() for name in context.adapters.list_names()}
     names = (f"{_SAMPLE_NAME}-{number}" if number > 1 else _SAMPLE_NAME for number in count(1))
     name = next(name for name in names if name not in taken)
-    yield _save_and_preview(context, _make_draft(name, [make_customers_file()]))
+    draft = _make_draft(name, [make_customers_file()])
+    context.drafts.put(context.browser, draft)
+    yield _save_and_preview(context, draft)
 
 
 def prepare_retraining(context: DataContext) -> Iterator[Parts]:
     """Ask for the data of an adapter's next version."""
-    plan, _ = plan_retraining(context.form.text("name"), context.adapters)
-    context.drafts.put(context.browser, Draft(plan))
+    name = context.require_seen_row()
+    identity = context.identify(name)
+    plan, num_deny_terms = plan_retraining(name, context.adapters)
+    draft = Draft(plan, num_previous_deny_terms=num_deny_terms, retrained_identity=identity)
+    context.drafts.put(context.browser, draft)
     yield render_overview(context) | {"draft_notice": ""}
 
 
 def update_preview(context: DataContext) -> Iterator[Parts]:
-    draft = apply_form(context.form, _require_draft(context))
+    draft = apply_form(context.form, _require_draft(context, context.form.text("upload_id")))
     yield {"draft_notice": progress_bar("Updating the preview")}
     yield _save_and_preview(context, draft)
 
 
+def update_duration(context: DataContext) -> Iterator[Parts]:
+    """Estimate the time for the form's settings. It stores nothing, so Start may overtake it."""
+    draft = context.drafts.get(context.browser)
+    html = ""
+    if draft and draft.dataset and draft.upload_id == context.form.text("upload_id"):
+        try:
+            plan = apply_training_fields(context.form, draft.plan)
+            html = _render_duration(plan, prepare_dataset(plan, draft.dataset), context.home)
+        except InputError as error:
+            html = hint(reword_for_page(str(error)))  # not an alert: the owner may still be typing
+    yield {"duration": html}
+
+
 def discard_draft(context: DataContext) -> Iterator[Parts]:
-    context.drafts.remove(context.browser)
+    is_discarded = context.drafts.take(context.browser, context.form.text("upload_id"))
+    if not is_discarded and context.drafts.get(context.browser):
+        raise _refuse_outdated_form(context)
     yield render_overview(context)
 
 
 def start_job(context: DataContext) -> Iterator[Parts]:
     """Start the job, unless there is a new preview or a warning to look at first."""
-    previewed = _require_draft(context)
+    previewed = _require_draft(context, context.form.text("upload_id"))
+    _require_retrained_adapter(context, previewed)
     draft = apply_form(context.form, previewed)
     check_adapter_name(draft.plan.name)
-    if _needs_another_look(previewed, draft):
-        message = "The file is now read another way. Check the preview, then start."
+    if context.form.text("seen") != previewed.identity or _needs_another_look(previewed, draft):
+        message = "The settings have changed since they were shown. Check the preview, then start."
         parts = _save_and_preview(context, draft)
         yield parts | {"draft_notice": parts["draft_notice"] or notice(message)}
         return
     dataset = _read_dataset(draft)
     plan = add_removals(draft.people_to_remove, draft.plan, dataset)
     warnings = _check_plan(plan, dataset, draft.num_previous_deny_terms)
-    settings = repr((draft.plan, draft.plan.deny, draft.people_to_remove))
+    settings = identify(draft.plan, draft.plan.deny, draft.people_to_remove)
     if warnings and settings != previewed.warned_settings:
         message = f"{' '.join(warnings)} To go on all the same, press the button again."
         parts = _save_and_preview(context, replace(draft, warned_settings=settings))
-        yield parts | {"draft_notice": notice(message)}
+        yield parts | {"draft_notice": notice(reword_for_page(message))}
         return
+    # The draft is taken first, so that a second click finds none.
+    if not context.drafts.take(context.browser, draft.upload_id):
+        raise _refuse_outdated_form(context)
     job = Job(context.home, plan.name)
-    job.submit(plan, draft.files)
+    try:
+        job.submit(plan, draft.files)
+    except BaseException:
+        context.drafts.put(context.browser, previewed)
+        raise
     start_worker(context, job)
-    yield from discard_draft(context)
+    yield render_overview(context)
 
 
 def _make_draft(name: str, files: list[SourceFile]) -> Draft:
@@ -127,39 +165,80 @@ def _suggest_adapter_name(files: Sequence[SourceFile]) -> str:
     return name[:_MAX_SUGGESTED_NAME_LENGTH]
 
 
-def _require_draft(context: DataContext) -> Draft:
+def _require_draft(context: DataContext, upload_id: str) -> Draft:
     draft = context.drafts.get(context.browser)
-    if draft is None or not draft.files:
-        raise InputError("The upload is no longer in memory. Reload, and choose it again.")
+    if draft is None or draft.upload_id != upload_id:
+        raise _refuse_outdated_form(context)
     return draft
 
 
+def _refuse_outdated_form(context: DataContext) -> OutdatedFormError:
+    if context.drafts.get(context.browser):
+        message = (
+            "Another tab has chosen different data, which is now shown here. Nothing was done."
+        )
+    else:
+        message = (
+            "That upload is no longer in memory: it was started or discarded, or it expired. "
+            "Check the jobs, or choose the file again."
+        )
+    return OutdatedFormError(message, lambda: render_overview(context))
+
+
+def _require_retrained_adapter(context: DataContext, draft: Draft) -> None:
+    """Drop a retraining whose adapter has been replaced, since its name may now mean other data."""
+    name = draft.plan.name
+    if draft.plan.is_retraining and draft.retrained_identity != context.identify(name):
+        context.drafts.take(context.browser, draft.upload_id)
+        raise OutdatedFormError(
+            f"Nothing was started, because {name} has changed since you chose it. "
+            "Check the library, and choose it again.",
+            lambda: render_overview(context),
+        )
+
+
 def _needs_another_look(previewed: Draft, draft: Draft) -> bool:
-    if not draft.has_method or draft.plan.method != previewed.plan.method:
+    if previewed.dataset is None or draft.plan.method != previewed.plan.method:
         return True
     # A subject is set if only the columns' roles were changed, which needs no second look.
     return draft.plan.choices != previewed.plan.choices and not draft.plan.choices.subject
 
 
 def _save_and_preview(context: DataContext, draft: Draft) -> Parts:
-    """Store a draft and render its form, which stays even if the files cannot be read."""
+    draft, parts = _preview(draft, context.home)
+    # Reading can take seconds, in which another request may have ended this draft.
+    if not context.drafts.update(context.browser, draft):
+        raise _refuse_outdated_form(context)
+    return parts
+
+
+def _preview(draft: Draft, home: Home) -> tuple[Draft, Parts]:
+    """Read a draft's files, and render its form, which stays even if they cannot be read."""
     preview = None
+    duration = ""
     error_message = None
     try:
         if not draft.has_method:
-            draft = _preselect_method(draft, context.home)
+            draft = _preselect_method(draft, home)
         dataset = _read_dataset(draft)
         draft = replace(draft, dataset=dataset)
-        preview = _make_preview(draft, dataset, context.home)
+        preview = _make_preview(draft, dataset, home)
+        duration = _render_duration(draft.plan, preview.dataset, home)
     except LocketError as error:
-        error_message = redact_keys(str(error))
+        error_message = reword_for_page(redact_keys(str(error)))
     column_roles = preview_views.list_column_roles(preview.dataset) if preview else {}
     draft = replace(draft, column_roles=column_roles)
-    context.drafts.put(context.browser, draft)
-    return {
+    return draft, {
         "draft": preview_views.render_draft_form(draft, preview),
+        "duration": duration,
         "draft_notice": notice(error_message),
     }
+
+
+def _render_duration(plan: TrainingPlan, dataset: Dataset, home: Home) -> str:
+    if plan.method == "retrieval":
+        return ""  # no setting changes its time, so the form itself gives that
+    return preview_views.render_duration(plan, estimate_job_seconds(plan, dataset, home))
 
 
 def _read_dataset(draft: Draft) -> Dataset:
@@ -186,7 +265,7 @@ def _make_preview(draft: Draft, full_dataset: Dataset, home: Home) -> DraftPrevi
         build_scrub_preview(dataset, plan.allow, plan.deny),
         Replacer(plan.operator, collect_private_values(dataset)),
     )
-    return DraftPreview(dataset, compare_methods(plan, dataset, home), sample)
+    return DraftPreview(dataset, compare_methods(plan.for_retrieval(), dataset, home), sample)
 
 
 def _check_plan(plan: TrainingPlan, dataset: Dataset, num_previous_deny_terms: int) -> list[str]:

@@ -11,6 +11,7 @@ from locket_app.training.accountant import DEFAULT_EPSILON
 from locket_app.training.config import PRESETS
 from locket_app.training.jobs.plan import Defence, TrainingPlan
 from locket_app.web.ui.data.drafts import Draft
+from locket_app.web.ui.data.identity import identify
 from locket_app.web.ui.form import Form
 
 
@@ -42,13 +43,16 @@ COLUMN_ROLES = {
 STORED_COLUMN_ROLES = {"private": "Stored", "subject": "Name", "skip": "Left out"}
 
 
+def name_role_field(column: str) -> str:
+    """Name a column's field after the column, since its position changes with the roles."""
+    return f"role_{identify(column)}"
+
+
 def apply_form(form: Form, draft: Draft) -> Draft:
     """Return a copy of the draft with the form's settings."""
-    if form.text("upload_id") != draft.upload_id:
-        raise InputError("Another tab has chosen a different file. Reload this page.")
     plan = replace(draft.plan, choices=_parse_read_options(form, draft))
-    if plan.method == "finetune":
-        plan = _apply_training_fields(form, plan)
+    if plan.method == "finetune" and form.text("preset"):  # a form for retrieval has no such fields
+        plan = apply_training_fields(form, plan)
     if plan.is_retraining:  # the adapter keeps its name, its method and its policies
         plan = replace(plan, drops_older_versions=form.text("older") == "delete")
         people_to_remove = form.lines("remove") if plan.method == "finetune" else ()
@@ -68,7 +72,7 @@ def switch_method(plan: TrainingPlan, method: Method) -> TrainingPlan:
     return TrainingPlan(plan.name, "reveal", "mask", plan.choices)
 
 
-def _apply_training_fields(form: Form, plan: TrainingPlan) -> TrainingPlan:
+def apply_training_fields(form: Form, plan: TrainingPlan) -> TrainingPlan:
     plan = replace(
         plan,
         operator=form.choice("operator", OPERATORS),
@@ -102,10 +106,19 @@ def _parse_read_options(form: Form, draft: Draft) -> ReadOptions:
         text_field=form.text("text_field") or None,
         encoding=form.text("encoding") or None,
     )
+    if "subject_columns" in form.fields:  # the file could not be read, so columns are typed in
+        return replace(
+            options,
+            subject=form.lines("subject_columns"),
+            public=form.lines("public_columns"),
+            skip=form.lines("skip_columns"),
+        )
     previous_without_roles = replace(previous, subject=(), public=(), skip=())
     if options != previous_without_roles:
         return options  # the table may have other columns now, so their roles are guessed again
-    chosen = {name: form.text(f"role_{index}") for index, name in enumerate(draft.column_roles)}
+    chosen = {
+        name: form.text(name_role_field(name)) or role for name, role in draft.column_roles.items()
+    }
     if chosen == draft.column_roles:
         return previous
 

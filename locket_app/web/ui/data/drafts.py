@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from locket_app.data.dataset import Dataset
 from locket_app.data.readers.files import SourceFile
 from locket_app.training.jobs.plan import TrainingPlan
+from locket_app.web.ui.data.identity import identify
 
 _LIFETIME_SECONDS = 30 * 60
 
@@ -25,8 +26,16 @@ class Draft:
     column_roles: dict[str, str] = field(default_factory=dict)  # as the form's role fields had them
     people_to_remove: tuple[str, ...] = field(default=(), repr=False)
     num_previous_deny_terms: int = 0  # of the version that is being retrained
+    retrained_identity: str = ""  # of that version, which must still be live when the job starts
     # The settings whose warnings have been shown. Starting again with the same ones goes ahead.
     warned_settings: str = field(default="", repr=False)
+
+    @property
+    def identity(self) -> str:
+        """A hash of what a form shows beyond its fields: how the files are read, and warnings."""
+        is_read = self.dataset is not None
+        reading = (self.plan.method, self.plan.choices, is_read)
+        return identify(self.upload_id, reading, self.warned_settings)
 
     def with_plan(self, plan: TrainingPlan) -> "Draft":
         """Return a copy with another plan. It keeps the dataset if that plan reads it alike."""
@@ -43,20 +52,37 @@ class Drafts:
     def __init__(self) -> None:
         self._drafts: dict[str | None, Draft] = {}
         self._timers: dict[str | None, threading.Timer] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def get(self, browser: str | None) -> Draft | None:
         with self._lock:
             return self._drafts.get(browser)
 
     def put(self, browser: str | None, draft: Draft) -> None:
-        self.remove(browser)
         timer = threading.Timer(_LIFETIME_SECONDS, self.remove, [browser])
         timer.daemon = True
         with self._lock:
+            self.remove(browser)
             self._drafts[browser] = draft
             self._timers[browser] = timer
         timer.start()
+
+    def update(self, browser: str | None, draft: Draft) -> bool:
+        """Store a changed draft. Return False if it was started, dropped or replaced."""
+        with self._lock:
+            is_current = self.take(browser, draft.upload_id)
+            if is_current:
+                self.put(browser, draft)
+            return is_current
+
+    def take(self, browser: str | None, upload_id: str) -> bool:
+        """Remove the browser's draft if it is of this upload, and return whether it was."""
+        with self._lock:
+            draft = self._drafts.get(browser)
+            if draft is None or draft.upload_id != upload_id:
+                return False
+            self.remove(browser)
+            return True
 
     def remove(self, browser: str | None) -> None:
         with self._lock:

@@ -17,6 +17,7 @@ from locket_app.store.records.record_store import (
     read_store,
 )
 from locket_app.web.ui.action_tab import Parts
+from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.data.context import DataContext
 from locket_app.web.ui.form import OUTDATED_PAGE
 from locket_app.web.ui.markup import notice, progress_bar, render
@@ -39,7 +40,7 @@ class _Match:
 
 
 def open_erasure(context: DataContext) -> Iterator[Parts]:
-    name = context.form.text("name")
+    name = context.require_seen_row()
     _list_store_versions(context, name)
     yield _render_form(context, name, "", [])
 
@@ -55,13 +56,12 @@ def find_person(context: DataContext) -> Iterator[Parts]:
 
 def erase(context: DataContext) -> Iterator[Parts]:
     name = context.form.text("name")
-    if not context.has_seen(name):
-        message = (
-            "Nobody was erased, because the data changed after this search. "
-            "Find the person again, and check who it is."
-        )
-        yield _render_form(context, name, "", []) | {"library_notice": notice(message)}
-        return
+    context.require_seen(
+        lambda: context.identify(name),
+        "Nobody was erased, because the data changed after this search. "
+        "Find the person again, and check who it is.",
+        redraw=lambda: _render_form(context, name, "", []),
+    )
     yield {"library_notice": progress_bar("Erasing")}
     receipt = erase_person(context.adapters, name, context.form.text("target"))
     context.forget_withdrawn_data()
@@ -70,7 +70,7 @@ def erase(context: DataContext) -> Iterator[Parts]:
         "receipt",
         receipt_id=receipt.receipt,
         description=receipt.describe(),
-        warnings=receipt.warnings,
+        warnings=[reword_for_page(warning) for warning in receipt.warnings],
         json_text=json.dumps(asdict(receipt), indent=2),
     )
     # The suggested questions may name the person.
@@ -86,6 +86,7 @@ def _list_store_versions(context: DataContext, name: str) -> list[AdapterVersion
 
 
 def _find_and_render(context: DataContext, name: str, person: str) -> Parts:
+    seen = context.identify(name)  # before the search, which a refresh may overtake
     for version in _list_store_versions(context, name):
         try:
             store = read_store(version.folder, version.manifest)
@@ -95,7 +96,7 @@ def _find_and_render(context: DataContext, name: str, person: str) -> Parts:
             continue  # the erasure deletes such a version
         if matches := _list_matches(store, person):
             older_version = None if version.is_live else version.number
-            return _render_form(context, name, person, matches, older_version)
+            return _render_form(context, name, person, matches, older_version, seen)
     message = (
         f"Nobody in {name} fits that. Give the full name as the file has it, an e-mail address or "
         "an ID. Someone who has been erased cannot be found again."
@@ -142,6 +143,7 @@ def _render_form(
     person: str,
     matches: list[_Match],
     older_version: int | None = None,
+    seen: str = "",
 ) -> Parts:
     html = render(
         _TEMPLATE,
@@ -152,6 +154,6 @@ def _render_form(
         num_matches=len(matches),
         older_version=older_version,
         views=format_list(context.adapters.list_views_of(name)),
-        seen=context.identify(name),
+        seen=seen,
     )
     return {"editor": html}

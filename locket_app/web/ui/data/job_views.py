@@ -9,11 +9,15 @@ from locket_app.store.home import Home
 from locket_app.training.jobs.estimate import format_duration
 from locket_app.training.jobs.job import Job, JobStatus, list_jobs
 from locket_app.training.recall_report import TABLE_HEADER
+from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.charts import LineChart, make_line_chart
+from locket_app.web.ui.data.identity import identify_job
 from locket_app.web.ui.markup import render
 
 # Decides which message and which buttons a job's card has.
-Phase = Literal["running", "key_ready", "done", "resumable", "needs_upload", "unreadable"]
+Phase = Literal["running", "key_ready", "done", "paused", "resumable", "needs_upload", "unreadable"]
+
+CANCELLED_TOO_LATE = "The job had finished before it could be cancelled, so its adapter is live."
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class JobCard:
     recall_rows: Sequence[Sequence[object]] = ()
     warnings: Sequence[str] = ()
     is_retrieval: bool = False
+    is_stopping: bool = False  # it has been asked to pause or to end
+    unconfirmed_key: str | None = None  # the name of a live key that nobody may have seen
+    identity: str = ""
 
 
 def read_job_cards(home: Home) -> list[JobCard]:
@@ -49,6 +56,11 @@ def render_jobs(cards: Sequence[JobCard]) -> str:
     return render("data/jobs.jinja", "job_list", jobs=cards, recall_header=TABLE_HEADER)
 
 
+def render_key_receipt(name: str, identity: str) -> str:
+    """Render the hidden form with which the browser confirms that it has shown a job's key."""
+    return render("data/jobs.jinja", "key_receipt", name=name, seen=identity)
+
+
 def render_questions(name: str, questions: Sequence[str]) -> str:
     """Render questions to try with a new adapter. Without any, it is empty."""
     return render("data/jobs.jinja", "question_list", name=name, questions=questions)
@@ -56,12 +68,16 @@ def render_questions(name: str, questions: Sequence[str]) -> str:
 
 def _read_job_card(job: Job) -> JobCard:
     """Read a job's status from disk. A damaged job gets a card too, so that it can be cancelled."""
+    identity = ""
     try:
+        # It is read first, so that a card is never older than the identity that it carries.
+        identity = identify_job(job)
         status = job.status()
         phase = _find_phase(job, status)
         is_retrieval = job.exists and job.read_spec().plan.method == "retrieval"
+        unconfirmed_key = job.unconfirmed_key.find_live_name()
     except LocketError as error:
-        return JobCard(job.name, "unreadable", error=str(error))
+        return JobCard(job.name, "unreadable", reword_for_page(str(error)), identity=identity)
     progress_details = []
     if status.recall is not None:
         progress_details.append(f"recall {status.recall:.0%}")
@@ -72,19 +88,31 @@ def _read_job_card(job: Job) -> JobCard:
         for run_name, curve in status.curves.items()
     ]
     recall = job.read_recall_report() if status.state == "done" else None
+    warnings = [*(recall.warnings if recall else ()), *status.warnings]
+    if status.state == "done" and job.is_cancelled:
+        warnings.insert(0, CANCELLED_TOO_LATE)
     return JobCard(
         job.name,
         phase,
-        error=status.error,
-        stage="Cancelling" if job.is_cancelled else status.stage,
+        error=status.error and reword_for_page(status.error),
+        stage=_describe_stage(job, status),
         fraction=status.share,
         progress_details=progress_details,
         charts=charts,
-        notes=status.notes,
+        notes=[reword_for_page(note) for note in status.notes],
         recall_rows=recall.table_rows if recall else (),
-        warnings=[*(recall.warnings if recall else ()), *status.warnings],
+        warnings=[reword_for_page(warning) for warning in warnings],
         is_retrieval=is_retrieval,
+        is_stopping=job.is_cancelled or job.is_paused,
+        unconfirmed_key=unconfirmed_key,
+        identity=identity,
     )
+
+
+def _describe_stage(job: Job, status: JobStatus) -> str:
+    if job.is_cancelled:
+        return "Cancelling"
+    return "Pausing" if job.is_paused else status.stage
 
 
 def _find_phase(job: Job, status: JobStatus) -> Phase:
@@ -92,4 +120,6 @@ def _find_phase(job: Job, status: JobStatus) -> Phase:
         return "running"
     if status.state == "done":
         return "key_ready" if job.read_spec().plan.issues_key else "done"
-    return "resumable" if job.has_input else "needs_upload"
+    if not job.has_input:
+        return "needs_upload"
+    return "paused" if job.is_paused else "resumable"

@@ -5,26 +5,25 @@ from typing import get_args
 
 from locket_app.store.manifest import Manifest, Policy
 from locket_app.training.adapters.listing import AdapterSummary
-from locket_app.web.ui.data.identity import identify_adapters
 from locket_app.web.ui.markup import render
 
 _TEMPLATE = "data/library.jinja"
 _MAX_ROLLBACK_BUTTONS = 3
 
 
-def render_library(entries: Sequence[AdapterSummary]) -> str:
+def render_library(entries: Sequence[AdapterSummary], identities: Mapping[str, str]) -> str:
     manifests = {entry.name: entry.manifest for entry in entries if entry.manifest}
     adapters = [_describe_adapter(entry, manifests) for entry in entries]
-    return render(_TEMPLATE, "library", adapters=adapters)
+    return render(_TEMPLATE, "library", adapters=adapters, identities=identities)
 
 
 def render_import_form() -> str:
     return render(_TEMPLATE, "import_form", policies=get_args(Policy))
 
 
-def render_demo_update(outdated_names: Sequence[str]) -> str:
+def render_demo_update(outdated_names: Sequence[str], identity: str) -> str:
     """Render the offer of a newer demo, which is empty if no adapter is outdated."""
-    return render(_TEMPLATE, "demo_update", names=outdated_names)
+    return render(_TEMPLATE, "demo_update", names=outdated_names, seen=identity)
 
 
 def _describe_adapter(
@@ -47,7 +46,6 @@ def _describe_adapter(
         "can_become_fallback": is_defended and not entry.is_fallback,
         "can_delete": not entry.is_fallback,
         "delete_question": _ask_before_deleting(entry.name, is_view, views),
-        "identity": identify_adapters([entry.name, *views], manifests),
     }
 
 

@@ -14,7 +14,13 @@ from locket_app.training.jobs.estimate import MethodTimes, format_duration
 from locket_app.training.jobs.plan import TrainingPlan
 from locket_app.training.jobs.preview import PreviewExample
 from locket_app.web.client import MAX_UPLOAD_BYTES
-from locket_app.web.ui.data.draft_form import COLUMN_ROLES, OUTCOMES, STORED_COLUMN_ROLES
+from locket_app.web.ui.advice import reword_for_page
+from locket_app.web.ui.data.draft_form import (
+    COLUMN_ROLES,
+    OUTCOMES,
+    STORED_COLUMN_ROLES,
+    name_role_field,
+)
 from locket_app.web.ui.data.drafts import Draft
 from locket_app.web.ui.form import MAX_UPLOAD_MB
 from locket_app.web.ui.markup import Highlight, Segment, render, split_at_highlights
@@ -36,20 +42,21 @@ class TrainingSample:
 
 @dataclass(frozen=True)
 class DraftPreview:
-    """A draft's data, and how long each method would take on it."""
+    """A draft's data, and how long each method would take on it with its default settings."""
 
     dataset: Dataset
     times: MethodTimes
     sample: TrainingSample | None = None  # None for retrieval, which trains nothing
 
 
-def render_file_chooser(waiting: TrainingPlan | None = None) -> str:
+def render_file_chooser(waiting: Draft | None = None) -> str:
     """Render the upload box. `waiting` is a retraining or a refresh that needs its data."""
     return render(
         _TEMPLATE,
         "file_chooser",
-        waiting=waiting.name if waiting else None,
-        is_refresh=waiting is not None and waiting.method == "retrieval",
+        waiting=waiting.plan.name if waiting else None,
+        upload_id=waiting.upload_id if waiting else "",
+        is_refresh=waiting is not None and waiting.plan.method == "retrieval",
         max_bytes=MAX_UPLOAD_BYTES,
         max_mb=MAX_UPLOAD_MB,
         sample_rows=SAMPLE_ROWS,
@@ -69,12 +76,24 @@ def render_draft_form(draft: Draft, preview: DraftPreview | None) -> str:
         _TEMPLATE,
         "draft_form",
         upload_id=draft.upload_id,
+        seen=draft.identity,
         dataset=_describe_dataset(draft, preview.dataset) if preview else None,
         durations=_describe_times(preview.times) if preview else None,
         sample=_describe_sample(preview.sample) if preview and preview.sample else None,
-        reading=_describe_read_options(plan.choices),
+        reading=_describe_read_options(plan.choices) | {"has_failed": draft.dataset is None},
         scrubbing=scrubbing,
         training=_describe_training(draft),
+    )
+
+
+def render_duration(plan: TrainingPlan, seconds: int) -> str:
+    """Render the time beside Start, with the settings that it is for."""
+    return render(
+        _TEMPLATE,
+        "training_time",
+        preset=plan.preset,
+        steps=plan.steps,
+        duration=format_duration(seconds),
     )
 
 
@@ -97,6 +116,9 @@ def _describe_read_options(options: ReadOptions) -> dict[str, object]:
         "header_row": options.header_row,
         "text_field": options.text_field,
         "encoding": options.encoding,
+        "subject": options.subject,
+        "public": options.public,
+        "skip": options.skip,
     }
 
 
@@ -154,8 +176,8 @@ def _describe_dataset(draft: Draft, dataset: Dataset) -> dict[str, object]:
     return {
         "size": dataset.count_label,
         "source": draft.files[0].name if len(draft.files) == 1 else f"{len(draft.files):,} files",
-        "notes": dataset.notes,
-        "warnings": dataset.warnings,
+        "notes": [reword_for_page(note) for note in dataset.notes],
+        "warnings": [reword_for_page(warning) for warning in dataset.warnings],
         "roles": STORED_COLUMN_ROLES if draft.plan.method == "retrieval" else COLUMN_ROLES,
         "columns": _describe_columns(dataset),
         "people": people,
@@ -165,7 +187,12 @@ def _describe_dataset(draft: Draft, dataset: Dataset) -> dict[str, object]:
 
 def _describe_columns(dataset: Dataset) -> list[dict[str, str]]:
     return [
-        {"name": name, "role": role, "example": _first_value(dataset, name)}
+        {
+            "name": name,
+            "field": name_role_field(name),
+            "role": role,
+            "example": _first_value(dataset, name),
+        }
         for name, role in list_column_roles(dataset).items()
     ]
 

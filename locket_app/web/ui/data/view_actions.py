@@ -1,7 +1,7 @@
 """The form that makes or changes a view: an adapter over others' stores, with columns hidden."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from locket_app.core.errors import InputError
 from locket_app.core.formatting import format_list
@@ -13,7 +13,7 @@ from locket_app.web.ui.action_tab import Parts
 from locket_app.web.ui.data.context import DataContext
 from locket_app.web.ui.data.identity import identify_adapters
 from locket_app.web.ui.form import OUTDATED_PAGE, Form
-from locket_app.web.ui.markup import notice, progress_bar, render
+from locket_app.web.ui.markup import progress_bar, render
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class _ViewForm:
 
 
 def open_new_view(context: DataContext) -> Iterator[Parts]:
-    yield _render_form(context, _ViewForm("", True, [context.form.text("name")]))
+    yield _render_form(context, _ViewForm("", True, [context.require_seen_row()]))
 
 
 def open_existing_view(context: DataContext) -> Iterator[Parts]:
-    name = context.form.text("name")
+    name = context.require_seen_row()
     view_of = context.adapters.require_live(name).manifest.view_of
     if not view_of:
         raise InputError(OUTDATED_PAGE)
@@ -47,20 +47,20 @@ def open_existing_view(context: DataContext) -> Iterator[Parts]:
 
 def list_columns(context: DataContext) -> Iterator[Parts]:
     """Show the columns of the adapters that are ticked now."""
-    yield _render_form(context, _ViewForm.parse(context.form))
+    view = _ViewForm.parse(context.form)
+    # The new form gets a new `seen`, so it must not carry over ticks that were made on other data.
+    previous = replace(view, sources=context.form.text("shown_sources").split())
+    _require_seen(context, previous, view, "The view or its data has changed. Check the columns.")
+    yield _render_form(context, view)
 
 
 def save_view(context: DataContext) -> Iterator[Parts]:
     view = _ViewForm.parse(context.form)
-    if not context.has_seen(*view.shown_adapters):
-        # A refresh may have added a column, which the owner has had no chance to hide.
-        message = (
-            "Nothing was saved, because the view or its data changed after this form was shown. "
-            "Check the columns, and save again."
-        )
-        parts = _render_form(context, view, reveals_nothing_new=True)
-        yield context.render_jobs_and_library() | parts | {"library_notice": notice(message)}
-        return
+    refusal = (
+        "Nothing was saved, because the view or its data changed after this form was shown. "
+        "Check the columns, and save again."
+    )
+    _require_seen(context, view, view, refusal)
     if view.is_new and view.name.casefold() in map(str.casefold, context.adapters.list_names()):
         raise InputError("An adapter has that name already. Choose another name for the view.")
     yield {"library_notice": progress_bar("Saving the view")}
@@ -75,6 +75,15 @@ def save_view(context: DataContext) -> Iterator[Parts]:
         format_redeploy_reminder(context.home.database, keys_only=False),
     ]
     yield context.confirm_library_change(" ".join(filter(None, sentences))) | {"editor": ""}
+
+
+def _require_seen(context: DataContext, shown: _ViewForm, view: _ViewForm, refusal: str) -> None:
+    """A refresh may have added a column, which the owner has had no chance to hide."""
+    context.require_seen(
+        lambda: context.identify(*shown.shown_adapters),
+        refusal,
+        redraw=lambda: _render_form(context, view, reveals_nothing_new=True),
+    )
 
 
 def _render_form(
