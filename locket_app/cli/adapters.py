@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -24,7 +25,7 @@ from locket_app.cli.data_options import (
 )
 from locket_app.cli.foreground_job import submit_and_run_job
 from locket_app.cli.output import print_redeploy_reminder, print_status, print_table
-from locket_app.core.errors import InputError
+from locket_app.core.errors import CancelledError, InputError
 from locket_app.store.manifest import Policy
 from locket_app.store.sealing.home_secret import format_backup_advice
 
@@ -68,9 +69,15 @@ def register(commands: Subparsers) -> None:
     )
 
     parser = add_command(
-        group, "delete", _delete, "Delete every version of an adapter, and revoke its keys."
+        group,
+        "delete",
+        _delete,
+        "Delete every version of an adapter, and revoke its keys.",
+        "The versions of the fallback that hold its data are deleted too. In a terminal, the "
+        "command says so and asks first.",
     )
     _add_name_argument(parser)
+    parser.add_argument("--yes", action="store_true", help="do not ask")
 
     add_command(
         group,
@@ -212,8 +219,22 @@ def _roll_back(options: argparse.Namespace) -> int:
 
 
 def _delete(options: argparse.Namespace) -> int:
-    confirmation = _open_adapter_store(options).delete(options.name)
-    print_status(confirmation)
+    from locket_app.store.forgetting import plan_forgetting
+
+    store = _open_adapter_store(options)
+    consequences = store.describe_consequences_of_deletion(options.name)
+    # A script is never asked, since it could not answer.
+    can_ask = not options.yes and sys.stdin.isatty() and sys.stderr.isatty()
+    if (
+        can_ask
+        and options.name != store.home.fallback
+        and plan_forgetting(store.home, options.name)
+    ):
+        print_status(consequences)
+        print_status(f"Delete {options.name}? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise CancelledError("Nothing was deleted.")
+    print_status(store.delete(options.name))
     return 0
 
 

@@ -45,9 +45,9 @@ def _run(home_path: str, quantization: str, num_extra_adapters: int) -> None:
     _report(resident_mb=baseline_bytes / 1e6)
 
     if num_extra_adapters:
-        _load_adapter_copies(client, num_extra_adapters)
+        copies = _load_adapter_copies(client, num_extra_adapters)
         file_bytes = len(read_adapter(client.main_adapter_folder).weights)
-        bytes_per_adapter = (_measure_resident_bytes() - baseline_bytes) / num_extra_adapters
+        bytes_per_adapter = (_measure_resident_bytes() - baseline_bytes) / len(copies)
         _report(adapter_over_file=bytes_per_adapter / file_bytes)
 
 
@@ -63,12 +63,15 @@ def _start_server(settings: Settings) -> "ChatService":
     return startup.wait()
 
 
-def _load_adapter_copies(client: BenchClient, num_copies: int) -> None:
+def _load_adapter_copies(client: BenchClient, num_copies: int) -> list[object]:
+    """Return the loaded copies. The caller holds them, since the engine would unload them."""
     original = client.main_adapter_folder
+    copies: list[object] = []
     for index in range(num_copies):
         copy = shutil.copytree(original, original.with_name(f"bench-copy-{index}"))
-        client.service.engine.lora_manager.get(copy.name)
+        copies.append(client.service.engine.lora_manager.get(copy.name))
         shutil.rmtree(copy)
+    return copies
 
 
 def _measure_resident_bytes() -> int:

@@ -14,6 +14,7 @@ from locket_app.core.progress import GateMetrics, ProgressCallback, StepMetrics,
 from locket_app.core.settings import Settings, load_settings
 from locket_app.engine.generation import GenerationBackend
 from locket_app.store.demo_keys import read_demo_keys
+from locket_app.store.earlier_deletions import finish_earlier_deletions
 from locket_app.store.home import Home, open_home
 
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ def resolve_settings(options: argparse.Namespace) -> Settings:
 
 def resolve_home(options: argparse.Namespace) -> Home:
     """Open the home that the command is for, and create it if it does not exist."""
-    return open_home(resolve_settings(options).home)
+    home = open_home(resolve_settings(options).home)
+    finish_earlier_deletions(home)
+    return home
 
 
 def resolve_key(options: argparse.Namespace) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from locket_app.cli.common import make_progress_printer, resolve_settings
+from locket_app.cli.common import make_progress_printer, resolve_home, resolve_settings
 from locket_app.core.errors import InputError
 from locket_app.core.hub import ModelRef, pin_model_ref
 from locket_app.core.shipped import DEMO_BASE
@@ -168,7 +168,7 @@ def open_home_for_model(options: argparse.Namespace) -> Home:
     if not options.new_model:
         if options.new_revision:
             raise InputError("--revision needs --model beside it.")
-        return open_home(root)
+        return resolve_home(options)
 
     requested = ModelRef(options.new_model, options.new_revision)
     home = Home(root)
@@ -177,7 +177,7 @@ def open_home_for_model(options: argparse.Namespace) -> Home:
             return open_home(root, DEMO_BASE)
         return open_home(root, pin_model_ref(requested, make_progress_printer()))
 
-    if not _is_same_model(requested, open_home(root).base):
+    if not _is_same_model(requested, resolve_home(options).base):
         if any(home.adapters.glob("*")):
             raise InputError(
                 f"This home's adapters are for {home.base.name}. For another model or revision, "

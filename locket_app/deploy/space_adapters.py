@@ -108,7 +108,7 @@ def _compute_content_id(home: Home, name: str, manifest: Manifest) -> str:
 def _make_public(manifest: Manifest) -> Manifest:
     # Its sources would let anyone test a guess at the training file, or at who was removed from it.
     recipe = {key: manifest.recipe[key] for key in _PUBLIC_RECIPE_KEYS if key in manifest.recipe}
-    public = replace(manifest, sources=[], recipe=recipe)
+    public = replace(manifest, sources=[], pending_sources=[], recipe=recipe)
     if not manifest.view_of:
         return public
     return replace(public, retrieval=Retrieval(view_of={name: [] for name in manifest.view_of}))

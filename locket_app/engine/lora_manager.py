@@ -1,15 +1,23 @@
 """Loads a folder's LoRA adapters on first use, and again whenever their files are replaced."""
 
+import gc
 import threading
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
+
+from locket_app.core.errors import UnavailableError
 from locket_app.engine.base_lm import BaseLM
 from locket_app.engine.hardware import return_freed_memory
 from locket_app.engine.model_runner import LoRAWeights, extract_lora_weights
 from locket_app.engine.peft_models import load_peft_model
 from locket_app.store.manifest import Manifest, read_adapter, read_manifest
+
+MAX_LOADED_ADAPTERS = 32
 
 
 @dataclass(frozen=True)
@@ -21,15 +29,28 @@ class LoadedAdapter:
     model: Any = field(repr=False)  # the PEFT model
     lora: LoRAWeights | None = field(repr=False)  # None if `ModelRunner` cannot batch it
     folder: Path | None = None  # None for the base model without an adapter
+    # It is set once these weights have been deleted, or must stop answering for another reason.
+    withdrawn: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
+
+    def require_not_withdrawn(self) -> None:
+        if self.withdrawn.is_set():
+            raise UnavailableError(
+                "The answer was stopped, because the owner has deleted data that its adapter had "
+                "learnt. Ask again."
+            )
 
 
 class LoRAManager:
-    """Keeps the loaded adapters by name. It is safe to call from many threads."""
+    """Keeps the most recently used adapters loaded. It is safe to call from many threads."""
 
-    def __init__(self, base: BaseLM, folder: Path) -> None:
+    def __init__(self, base: BaseLM, folder: Path, max_loaded: int = MAX_LOADED_ADAPTERS) -> None:
         self._base = base
         self._folder = folder
-        self._adapters: dict[str, LoadedAdapter] = {}
+        self._adapters: LRUCache[str, LoadedAdapter] = LRUCache(max_loaded)
+        # Every version that has been loaded, by name and digest. One that has been evicted or
+        # replaced may live on in a running request, and in the prefix cache.
+        self._versions: dict[tuple[str, str], tuple[Manifest, threading.Event]] = {}
+        self._unused_names: set[str] = set()  # of the adapters that the last user has let go of
         self._lock = threading.Lock()
 
     def get(self, name: str) -> LoadedAdapter:
@@ -44,8 +65,42 @@ class LoRAManager:
                 return_freed_memory()
             return self._adapters[name]
 
+    def unload_withdrawn(self, is_withdrawn: Callable[[str, Manifest], bool]) -> bool:
+        """Unload and mark each version that `is_withdrawn`. Return whether there was one."""
+        with self._lock:
+            versions = dict(self._versions)
+        withdrawn_keys = [
+            (name, digest)
+            for (name, digest), (manifest, _) in versions.items()
+            if is_withdrawn(name, manifest)
+        ]
+        with self._lock:
+            for name, digest in withdrawn_keys:
+                _, withdrawn = self._versions.pop((name, digest), versions[name, digest])
+                withdrawn.set()
+                if name in self._adapters and self._adapters[name].withdrawn.is_set():
+                    del self._adapters[name]
+        return bool(withdrawn_keys)
+
+    def free_unused_weights(self) -> None:
+        """Free the adapters that nothing uses any longer.
+
+        A PEFT model has reference cycles, and an idle process may never collect them by itself.
+        """
+        if self._unused_names:
+            self._unused_names.clear()
+            gc.collect()
+            return_freed_memory()
+
     def _load(self, name: str) -> LoadedAdapter:
         folder = self._folder / name
         files = read_adapter(folder)
+        manifest = files.manifest
         model = load_peft_model(self._base, name, files)
-        return LoadedAdapter(name, files.manifest, model, extract_lora_weights(model), folder)
+        _, withdrawn = self._versions.setdefault(
+            (name, manifest.digest), (manifest, threading.Event())
+        )
+        lora = extract_lora_weights(model)
+        adapter = LoadedAdapter(name, manifest, model, lora, folder, withdrawn)
+        weakref.finalize(adapter, self._unused_names.add, name)
+        return adapter

@@ -38,6 +38,8 @@ class PrefixCache:
 
     def put(self, request: GenerationRequest, answer: str, kv_cache: KVCache) -> None:
         """Store a finished request's KV cache, unless it alone exceeds the size limit."""
+        if request.adapter.withdrawn.is_set():
+            return
         if request.messages and kv_cache.nbytes <= self._entries.maxsize:
             conversation = [*request.messages, Message(role="assistant", content=answer)]
             self._entries[_conversation_id(request, conversation)] = kv_cache

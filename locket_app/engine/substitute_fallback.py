@@ -1,4 +1,4 @@
-"""Chooses what answers when the fallback is sealed and its sealing secret is missing.
+"""Chooses what answers when the fallback's secret is missing, or a person is being removed.
 
 The substitute is never an older version of the owner's fallback, because that could have been
 trained on someone who has since been removed.

@@ -57,18 +57,21 @@ from locket_app.serving.admission_control import AdmissionControl, Client
 from locket_app.serving.caller import LOCAL_CALLER, Caller
 from locket_app.serving.decision_log import DecisionLog
 from locket_app.serving.inference_servers import make_server_client
+from locket_app.serving.memory_watcher import MemoryWatcher
 from locket_app.serving.request import Request, parse_request, require_question, require_token_limit
 from locket_app.serving.results import Reply, Route
 from locket_app.serving.retrieval import Retriever
 from locket_app.serving.routing_reason import RoutingReason
 from locket_app.store.access_log import log_sources
 from locket_app.store.demo_adapters import may_open
+from locket_app.store.earlier_deletions import finish_earlier_deletions
 from locket_app.store.home import open_home
 from locket_app.store.keys.key_store import KeyStore, StoredKey
 from locket_app.store.keys.throttle import RateLimitError, Throttle
-from locket_app.store.manifest import UNTRAINED_READER
+from locket_app.store.manifest import UNTRAINED_READER, read_manifest
 from locket_app.store.records.corpus import Corpus
 from locket_app.store.records.prompt import Source, build_reader_messages
+from locket_app.store.withdrawn import awaits_removal
 
 logger = logging.getLogger(__name__)
 
@@ -80,6 +83,10 @@ _NOTICES_FOR_KEY_HOLDER = {
     RoutingReason.SEALING_SECRET_MISSING: (
         "The key is right, but Locket lacks the sealing secret of its adapter. "
         "The owner must check LOCKET_SECRET."
+    ),
+    RoutingReason.REMOVAL_UNDER_WAY: (
+        "The key is right, but its adapter is being trained again without a person. "
+        "It answers again when the owner's job is done."
     ),
 }
 
@@ -126,6 +133,7 @@ class ChatService:
         """
         self.settings = settings
         self.home = open_home(settings.home)
+        finish_earlier_deletions(self.home)
         # The demo's adapters have public keys, so their names are public too. They are read before
         # the model loads, so that a damaged database is reported without that wait.
         public_keys = KeyStore(self.home.database).list_public()
@@ -137,6 +145,7 @@ class ChatService:
             progress(self.device_notice, None)
         self.engine, self._feature_cache, self.gate_trainer, self.key_manager = loaded
         self.retriever = Retriever(self.engine)
+        self.memory_watcher = MemoryWatcher(self.home, self.engine, self.retriever)
         start_generation = self._choose_backend(backend)
         self.queue = FairQueue(start_generation, settings.batch_size, settings.queue_size)
         self.admission_control = AdmissionControl(
@@ -145,7 +154,7 @@ class ChatService:
         self._decision_log = DecisionLog(self.key_manager, settings.log_retention_days)
 
         _, fallback_notice = self._load_fallback()
-        if fallback_notice:
+        if fallback_notice and not self._awaits_removal(self.home.fallback):
             logger.warning("%s `locket secret status` says more.", fallback_notice)
         release_openmp_threads()
 
@@ -277,6 +286,7 @@ class ChatService:
                 try:
                     yield empty_reply
                     for output in stream.iter_outputs():
+                        admission.adapter.require_not_withdrawn()
                         yield _fill_reply(empty_reply, output, admission.arrival_time)
                 finally:
                     self.queue.cancel(stream)  # does nothing to a request that has ended
@@ -383,6 +393,10 @@ class ChatService:
                 f"The fallback, {name}, is missing, so Locket will not answer. "
                 "Restore it, or make one with `locket lock` or `locket train --policy mask`."
             )
+        if self._awaits_removal(name):
+            substitute, description = self._substitute_fallback
+            notice = f"The fallback is being trained again. In its place is {description}."
+            return replace(substitute, name=name), notice
         notice = None
         try:
             adapter = self.engine.lora_manager.get(name)
@@ -396,6 +410,9 @@ class ChatService:
                 "Choose a defended one with `locket adapters fallback NAME`."
             )
         return adapter, notice
+
+    def _awaits_removal(self, name: str) -> bool:
+        return awaits_removal(self.home, name, read_manifest(self.home.adapters / name))
 
     @cached_property
     def _substitute_fallback(self) -> tuple[LoadedAdapter, str]:
@@ -471,6 +488,8 @@ class ChatService:
         if not gate_output.picks(live_key.adapter, self.settings.threshold):
             return None, None, RoutingReason.GATE_DISAGREED
         try:
+            if self._awaits_removal(live_key.adapter):
+                return None, None, RoutingReason.REMOVAL_UNDER_WAY
             adapter = self.engine.lora_manager.get(live_key.adapter)
             # A public key opens only the demo's weights, and not a replacement under the same name.
             if not may_open(live_key, adapter.manifest.digest):

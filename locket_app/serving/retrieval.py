@@ -4,8 +4,6 @@
 """
 
 import threading
-import time
-import weakref
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,8 +21,6 @@ from locket_app.engine.reranker import Reranker
 from locket_app.engine.text_embedder import TextEmbedder
 from locket_app.store.records.corpus import Corpus, read_fingerprint, read_visible_stores
 
-_POLL_SECONDS = 1
-
 
 class _OpenCorpus(NamedTuple):
     fingerprint: object
@@ -39,7 +35,6 @@ class Retriever:
         self._open: dict[Path, _OpenCorpus] = {}
         # One lock for each adapter, so that indexing a large store holds up no other.
         self._locks: dict[Path, threading.Lock] = defaultdict(threading.Lock)
-        self._is_watching = False
 
     def open(self, folder: Path) -> Corpus:
         """Return what the adapter in `folder` may search, as it is on disk now."""
@@ -49,7 +44,6 @@ class Retriever:
                 fingerprint = read_fingerprint(folder)  # first, so that no change can be missed
                 corpus = Corpus(read_visible_stores(folder), self._embed, self._rerank)
                 self._open[folder] = _OpenCorpus(fingerprint, corpus)
-                self._start_watching()
             return self._open[folder].corpus
 
     def close_changed(self) -> None:
@@ -68,14 +62,6 @@ class Retriever:
         self._engine.clear_prefix_cache()  # a conversation's KV cache holds its earlier answers
         return_freed_memory()
 
-    def _start_watching(self) -> None:
-        if not self._is_watching:
-            self._is_watching = True
-            arguments = (weakref.ref(self),)
-            threading.Thread(
-                target=_watch, args=arguments, name="locket-stores", daemon=True
-            ).start()
-
     # Both models run on the engine's thread, like every other forward pass.
 
     def _embed(self, texts: Sequence[str]) -> np.ndarray:
@@ -93,11 +79,3 @@ class Retriever:
     @cached_property
     def _reranker(self) -> Reranker:
         return Reranker(shipped.RERANKING_MODEL)
-
-
-def _watch(reference: "weakref.ref[Retriever]") -> None:
-    """Close changed stores even if no request comes, since an erasure is another process's work."""
-    while retriever := reference():
-        retriever.close_changed()
-        del retriever  # or this thread would keep the model in memory for ever
-        time.sleep(_POLL_SECONDS)

@@ -21,6 +21,7 @@ class RoutingReason(StrEnum):
     GATE_DISAGREED = "gate disagreed"
     ADAPTER_UNAVAILABLE = "adapter unavailable"
     SEALING_SECRET_MISSING = "wrong or missing secret"
+    REMOVAL_UNDER_WAY = "a person is being removed"
     PUBLIC_KEY_FOR_PRIVATE_ADAPTER = "public key, private adapter"
 
     # The caller has sent too many wrong keys, so nothing answers.

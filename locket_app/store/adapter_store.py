@@ -1,47 +1,34 @@
-"""Lists, installs, rolls back and deletes a home's adapters. Imports no torch.
-
-An adapter's live version is in `adapters/<name>`, and its other versions are in
-`versions/<name>/<number>`. A version goes live by renaming folders. It passes through a staging
-folder, so that the next process can finish the switch if this one is killed.
-"""
+"""Lists, installs, rolls back and deletes a home's adapters. Imports no torch."""
 
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from locket_app.core.errors import InputError, UnavailableError
-from locket_app.core.files import move_with_retries
+from locket_app.core.errors import InputError
+from locket_app.core.formatting import format_count
 from locket_app.core.key_removal import remove_formatted_keys
+from locket_app.store import leftovers, versions
 from locket_app.store.access_log import log_adapter_event
+from locket_app.store.deletion_notes import describe_forgetting
 from locket_app.store.deployments import format_redeploy_reminder
 from locket_app.store.ephemeral import require_persistent_home
+from locket_app.store.forgetting import forget, plan_forgetting, require_sealing_secret
 from locket_app.store.home import Home
 from locket_app.store.keys.key_store import KeyStore
-from locket_app.store.manifest import Manifest, read_adapter, read_manifest, write_manifest
+from locket_app.store.manifest import read_adapter, read_manifest, write_manifest
 from locket_app.store.records.hidden_columns import may_uncover_columns
 from locket_app.store.records.record_store import DamagedStoreError, RecordStore, read_store
+from locket_app.store.versions import AdapterVersion
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 _LOCK_TIMEOUT_SECONDS = 1
-
-
-@dataclass(frozen=True)
-class AdapterVersion:
-    """One stored version of an adapter."""
-
-    folder: Path
-    manifest: Manifest
-    is_live: bool
-
-    @property
-    def number(self) -> int:
-        return self.manifest.version
+_CANNOT_DELETE_FALLBACK = "{name} is the fallback. Choose another fallback first."
 
 
 def check_adapter_name(name: str) -> None:
@@ -64,18 +51,11 @@ class AdapterStore:
 
     def list_names(self) -> list[str]:
         """Return the sorted names of all adapters, including damaged ones."""
-        return sorted(path.name for path in self.home.adapters.glob("[!.]*") if path.is_dir())
+        return versions.list_adapter_names(self.home)
 
     def list_versions(self, name: str) -> list[AdapterVersion]:
         """Return the adapter's versions whose manifests can be read, newest first."""
-        live_folder = self.home.adapters / name
-        other_folders = (self.home.versions / name).glob("*")
-        versions = []
-        for folder in (live_folder, *other_folders):
-            with suppress(UnavailableError):
-                manifest = read_manifest(folder)
-                versions.append(AdapterVersion(folder, manifest, is_live=folder == live_folder))
-        return sorted(versions, key=lambda version: version.number, reverse=True)
+        return versions.list_versions(self.home, name)
 
     def find_live(self, name: str) -> AdapterVersion | None:
         """Return the adapter's live version, or None if it is missing or damaged."""
@@ -114,7 +94,7 @@ class AdapterStore:
 
     def next_version_number(self, name: str) -> int:
         """Return the number that the adapter's next version will have."""
-        return 1 + max((version.number for version in self.list_versions(name)), default=0)
+        return versions.next_version_number(self.home, name)
 
     def install(self, name: str, folder: Path, reason: str) -> None:
         """Move `folder` into the home as the adapter's live version, and log the reason.
@@ -129,10 +109,7 @@ class AdapterStore:
             self._key_store.revoke_all_for(name)
             for view in self.list_views_of(name):
                 self._remove_from_view(view, name)
-        self.home.adapters.mkdir(exist_ok=True)
-        move_with_retries(folder.rename, self.home.staging_folder(name))
-        self.home.activate_staged_adapters()
-        log_adapter_event(self.home.database, name, f"{reason} version {manifest.version}")
+        versions.make_live(self.home, name, folder, reason)
         if manifest.policy in ("mask", "hybrid") and self.home.fallback not in self.list_names():
             self._save_fallback(name)
 
@@ -168,44 +145,62 @@ class AdapterStore:
                 raise InputError(f"{name} was trained on another base model than this home's.")
             self._save_fallback(name)
 
-    def delete(self, name: str) -> str:
-        """Revoke an adapter's keys, then delete all its files. Return a summary for the user.
+    def describe_consequences_of_deletion(self, name: str) -> str:
+        """Say in whole sentences what deleting an adapter would do to the fallback."""
+        self._require_folder(name)
+        if name == self.home.fallback:
+            return _CANNOT_DELETE_FALLBACK.format(name=name)
+        plans = plan_forgetting(self.home, name)
+        sentences = describe_forgetting(self.home, plans, is_done=False)
+        if all(plan.adapter != self.home.fallback for plan in plans):
+            sentences.append("The fallback does not change.")
+        return " ".join(sentences)
 
-        A view loses the adapter too, and is deleted if it reads no other.
+    def delete(self, name: str) -> str:
+        """Revoke an adapter's keys, then delete its data everywhere. Return a summary for the user.
+
+        The fallback loses the versions that hold the data. A view loses the adapter, and is deleted
+        if it reads no other. The adapter itself goes last, so an interrupted call can be repeated.
         """
+        home = self.home
         with self.lock_for_change():
+            home.activate_staged_adapters()
             self._require_folder(name)
-            if name == self.home.fallback:
-                raise InputError(f"{name} is the fallback. Choose another fallback first.")
-            # The views go first, or they would read a later adapter that takes this name.
+            if name == home.fallback:
+                raise InputError(_CANNOT_DELETE_FALLBACK.format(name=name))
+            plans = plan_forgetting(home, name)
+            require_sealing_secret(home, plans)
+            revoked_count = self._key_store.revoke_all_for(name)
+            forget(home, plans)
+            # Otherwise the views would read a later adapter that takes this name.
             view_notes = [self._remove_from_view(view, name) for view in self.list_views_of(name)]
-            revoked_count = self._revoke_and_delete(name)
-        return " ".join([self._describe_deletion(name, revoked_count), *view_notes])
+            self._delete_files(name)
+
+        keys = format_count(revoked_count, "live key")
+        sentences = [f"Deleted {name}, and ended its {keys}."]
+        sentences += describe_forgetting(home, plans, is_done=True)
+        if reminder := format_redeploy_reminder(home.database, keys_only=False):
+            sentences.append(reminder)
+        return " ".join([*sentences, *view_notes])
 
     def delete_reports(self, name: str) -> None:
         """Delete what audits and benchmarks have kept of an adapter."""
-        home = self.home
-        if (home.audits / name).exists():
-            shutil.rmtree(home.audits / name)
-        # A stopped audit's progress file may hold the adapter's answers.
-        for progress_file in home.cache.glob("audit-*.progress"):
-            progress_file.unlink(missing_ok=True)
-        # A benchmark that was killed leaves a home behind, with a copy of the adapter.
-        for adapter_copy in home.cache.glob(f"bench-*/adapters/{name}"):
-            benchmark_home = adapter_copy.parents[1]
-            shutil.rmtree(benchmark_home, ignore_errors=True)
+        leftovers.delete_reports(self.home, name)
 
     def drop_older_versions(self, source: str) -> None:
-        """Delete the non-live versions of `source`, and of any adapter trained on its data."""
-        for folder in list(self.home.versions.glob("*/*/")):
-            adapter = folder.parent.name
-            try:
-                used_its_data = _was_trained_on(read_manifest(folder), source)
-            except UnavailableError:
-                used_its_data = True  # without a manifest, that cannot be ruled out
-            if adapter == source or used_its_data:
-                shutil.rmtree(folder)
-                log_adapter_event(self.home.database, adapter, f"deleted version {folder.name}")
+        """Delete every earlier form of an adapter's data, once its new version is live.
+
+        The caller must hold the store's lock, and must have brought the fallback up to date.
+        """
+        home = self.home
+        live_fallback = home.adapters / home.fallback
+        self.delete_reports(source)
+        forget(home, plan_forgetting(home, source, lambda kept, _: kept.folder == live_fallback))
+        older_folders = list((home.versions / source).glob("*/"))
+        if older_folders:  # a stopped job may have continued from one of them
+            leftovers.delete_unfinished_versions(home, source)
+        for folder in older_folders:
+            versions.delete_version(home, folder)
 
     def lock(self) -> FileLock:
         """Return the lock that guards every change to the adapters, across processes.
@@ -226,6 +221,20 @@ class AdapterStore:
                 "A job is training an adapter. Wait for it, or cancel it, and try again. "
                 "Keys can be revoked meanwhile."
             ) from None
+
+    @contextmanager
+    def hold_off_deletions(self, timeout: float) -> Iterator[None]:
+        """Wait for a change that is under way, and let no other begin.
+
+        After `timeout` seconds, the lock's holder is taken for a job, which holds them off as well.
+        """
+        lock = self.lock()
+        with suppress(Timeout):
+            lock.acquire(timeout=timeout)
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _require_folder(self, name: str) -> Path:
         if name not in self.list_names():
@@ -271,16 +280,14 @@ class AdapterStore:
         self.home.update_settings(fallback=name)
         log_adapter_event(self.home.database, name, "chosen as the fallback")
 
-    def _revoke_and_delete(self, name: str) -> int:
-        """Return how many live keys the adapter had."""
+    def _delete_files(self, name: str) -> None:
         home = self.home
-        revoked_count = self._key_store.revoke_all_for(name)
         self.delete_reports(name)
+        leftovers.delete_unfinished_versions(home, name)
         for parent in (home.versions, home.jobs, home.adapters):
             if (parent / name).exists():
                 shutil.rmtree(parent / name)
         log_adapter_event(home.database, name, "deleted")
-        return revoked_count
 
     def _remove_from_view(self, view: str, source: str) -> str:
         """Return a sentence that says what became of the view."""
@@ -288,26 +295,11 @@ class AdapterStore:
         assert live.manifest.retrieval is not None
         view_of = {name: shown for name, shown in live.manifest.view_of.items() if name != source}
         if not view_of:
-            self._revoke_and_delete(view)
+            self._key_store.revoke_all_for(view)
+            self._delete_files(view)
             return f"Its view {view} was deleted too, with its keys."
         retrieval = replace(live.manifest.retrieval, view_of=view_of)
         write_manifest(live.folder, replace(live.manifest, retrieval=retrieval))
         self.delete_reports(view)
         log_adapter_event(self.home.database, view, f"no longer a view of {source}")
         return f"The view {view} no longer reads it."
-
-    def _describe_deletion(self, name: str, revoked_count: int) -> str:
-        noun = "key" if revoked_count == 1 else "keys"
-        sentences = [f"Deleted {name}, and ended its {revoked_count} live {noun}."]
-        fallback = self.find_live(self.home.fallback)
-        if fallback and _was_trained_on(fallback.manifest, name):
-            sentences.append(
-                "The fallback forgets its data at the next lock or retrain, and not before."
-            )
-        if reminder := format_redeploy_reminder(self.home.database, keys_only=False):
-            sentences.append(reminder)
-        return " ".join(sentences)
-
-
-def _was_trained_on(manifest: Manifest, source_name: str) -> bool:
-    return any(source["name"] == source_name for source in manifest.sources)

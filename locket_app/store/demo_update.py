@@ -36,7 +36,9 @@ def list_outdated(home: Home) -> list[str]:
     return [
         name
         for name, manifest in home.read_manifests().items()
-        if is_earlier_demo(name, manifest.digest) and not manifest.recipe.get("imported")
+        if is_earlier_demo(name, manifest.digest)
+        and not manifest.recipe.get("imported")
+        and not manifest.pending_sources
     ]
 
 
@@ -107,4 +109,6 @@ def _explain_keeping(
         return f"{name} was kept, because you imported it."
     if manifest.sources:
         return f"{name} was kept, because it has learnt your data."
+    if manifest.pending_sources:
+        return f"{name} was kept, because it holds data of yours that it has yet to learn."
     return f"{name} was kept, because no release of the demo had its content."

@@ -24,7 +24,8 @@ CONFIG_FILE = "adapter_config.json"
 # Keys of a manifest's `recipe`, which are true if they are there.
 UNTRAINED_READER = "untrained_reader"  # the LoRA changes nothing, so the prompt gets instructions
 MADE_UP_DATA = "made_up_data"  # a fallback that has seen nobody's data
-_OPTIONAL_FIELDS = ("version", "created_at", "sources", "privacy")
+UNTRAINED = "untrained"  # a fallback whose matrices are zero, which a deletion has left
+_OPTIONAL_FIELDS = ("version", "created_at", "sources", "privacy", "pending_sources")
 
 # What an adapter was trained on: raw data (reveal), scrubbed data (mask), raw data under DP-SGD
 # (dp), or scrubbed data under DP-SGD (hybrid).
@@ -59,6 +60,13 @@ class Manifest:
     sources: list[dict[str, Any]] = field(default_factory=list)  # the data it was trained on
     privacy: dict[str, Any] | None = None  # the guarantee, if one DP-SGD run covered all that data
     retrieval: Retrieval | None = None  # if it is set, the weights are a reader's
+    # Data that the weights lost when another source was deleted. The next training learns it again.
+    pending_sources: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def all_sources(self) -> list[dict[str, Any]]:
+        """The data that the version holds: in its weights, or only in its files."""
+        return [*self.sources, *self.pending_sources]
 
     @property
     def method(self) -> Method:
@@ -146,6 +154,9 @@ def _parse_manifest(stored: dict[str, Any]) -> Manifest:
     optional_fields = {name: stored[name] for name in _OPTIONAL_FIELDS if name in stored}
     if not isinstance(optional_fields.get("version", 1), int):
         raise ValueError("the version is not an integer")
+    for source in [*stored.get("sources", ()), *stored.get("pending_sources", ())]:
+        if not all(isinstance(source[key], str) for key in ("name", "kind", "policy")):
+            raise ValueError("a source is damaged")
     if stored.get("retrieval") is not None:
         retrieval = _RETRIEVAL_PARSER.validate_python(stored["retrieval"])
         if stored["policy"] != "reveal" or bool(retrieval.store_id) == bool(retrieval.view_of):

@@ -10,7 +10,7 @@ from pathlib import Path
 from locket_app.core.errors import InputError
 from locket_app.core.formatting import format_count, format_list
 from locket_app.store.access_log import LogFilter, log_adapter_event, read_entries
-from locket_app.store.adapter_store import AdapterStore, AdapterVersion
+from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.deployments import format_redeploy_reminder
 from locket_app.store.manifest import write_manifest
 from locket_app.store.private_files import job_input_file, job_work_folder
@@ -25,6 +25,7 @@ from locket_app.store.records.record_store import (
     write_store,
 )
 from locket_app.store.times import format_timestamp, now
+from locket_app.store.versions import AdapterVersion
 
 _NOBODY_FITS = (
     "Nobody in {name} fits that. Give the full name as the file has it, an e-mail address or an ID."

@@ -17,7 +17,9 @@ from locket_app.store.private_files import (
     checkpoint_file,
     job_input_file,
     job_output_folder,
+    job_spans_file,
     job_work_folder,
+    pending_file,
     scrubbed_file,
     weights_file,
 )
@@ -75,8 +77,9 @@ def _find_plaintext_files(home: Home) -> list[tuple[str, PrivateFile]]:
 
 
 def _list_job_files(job_folder: Path) -> list[PrivateFile]:
-    """Return the private files that a job can have: its input, checkpoints and new adapters."""
+    """Return the private files that a job can have: its input, and all its work."""
     files = [job_input_file(job_folder)]
+    files.append(job_spans_file(job_work_folder(job_folder) / "spans.jsonl"))
     files += [checkpoint_file(path) for path in job_work_folder(job_folder).glob("*.checkpoint")]
     for adapter_folder in job_output_folder(job_folder).glob("*/"):
         files += _list_adapter_files(adapter_folder)
@@ -84,11 +87,11 @@ def _list_job_files(job_folder: Path) -> list[PrivateFile]:
 
 
 def _list_adapter_files(folder: Path) -> list[PrivateFile]:
-    """Return the private files that an adapter can have. A demo adapter has none."""
+    """Return the private files that an adapter can have. The demo's own are public."""
     try:
         manifest = read_manifest(folder)
         if is_demo_adapter(manifest):
-            return []
+            return [pending_file(folder)]
     except UnavailableError:
         # The weights' seal label comes from the manifest. Sealed without it, they would be lost.
         if (folder / WEIGHTS_FILE).exists():
@@ -96,5 +99,6 @@ def _list_adapter_files(folder: Path) -> list[PrivateFile]:
                 f"{folder} holds unencrypted weights, and no readable manifest. Restore its "
                 "locket.json, or delete the folder."
             ) from None
-        return [scrubbed_file(folder)]
-    return [weights_file(folder, manifest.policy, manifest.digest), scrubbed_file(folder)]
+        return [scrubbed_file(folder), pending_file(folder)]
+    weights = weights_file(folder, manifest.policy, manifest.digest)
+    return [weights, scrubbed_file(folder), pending_file(folder)]

@@ -26,6 +26,11 @@ def scrubbed_file(adapter_folder: Path) -> PrivateFile:
     return PrivateFile(adapter_folder / "scrubbed.json", "scrubbed sets")
 
 
+def pending_file(adapter_folder: Path) -> PrivateFile:
+    """Return the scrubbed datasets that a defended adapter has yet to learn."""
+    return PrivateFile(adapter_folder / "pending.json", "pending sets")
+
+
 def job_input_file(job_folder: Path) -> PrivateFile:
     """Return the archive of the user's files, which a job keeps until it ends."""
     return PrivateFile(job_folder / "input.zip", "job input")
@@ -34,6 +39,11 @@ def job_input_file(job_folder: Path) -> PrivateFile:
 def job_recall_file(job_folder: Path) -> PrivateFile:
     """Return a job's report on the recall of each column, which names the table's headers."""
     return PrivateFile(job_folder / "recall.json", "job recall")
+
+
+def job_spans_file(path: Path) -> PrivateFile:
+    """Return the offsets and types of the private values, which a job stores at `path`."""
+    return PrivateFile(path, "job spans")
 
 
 def checkpoint_file(path: Path) -> PrivateFile:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from locket_app.core.errors import InputError
 from locket_app.core.formatting import format_list
-from locket_app.store.adapter_store import AdapterStore, AdapterVersion
+from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.manifest import (
     Retrieval,
     build_adapter_files,
@@ -18,6 +18,7 @@ from locket_app.store.manifest import (
 )
 from locket_app.store.records.hidden_columns import fold_header, list_headers, list_hidden_headers
 from locket_app.store.records.record_store import RecordStore, read_store
+from locket_app.store.versions import AdapterVersion
 
 _MAX_LISTED_HEADERS = 200
 
@@ -62,7 +63,6 @@ def create_view(
         adapters.install(name, folder, f"made a view of {format_list(view_of)}, as")
         # An earlier definition may show more, or read an adapter whose name is later used again.
         adapters.drop_older_versions(name)
-        adapters.delete_reports(name)
     return hidden_headers
 
 

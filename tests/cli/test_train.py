@@ -103,10 +103,9 @@ def test_two_files_are_locked_beside_a_running_server(run, home, service, people
     assert [dataset.name for dataset in scrubbed_datasets] == ["shop", "vet"]
 
     run("adapters", "delete", "vet")
-    run("adapters", "retrain", "shop", people, *FEW_STEPS)
     fallback = list_adapters(run)["masked"]
     assert [source["name"] for source in fallback["sources"]] == ["shop"]
-    assert fallback["other_versions"] == [1, 2]
+    assert (fallback["version"], fallback["other_versions"]) == (2, [1])
 
 
 def test_retraining_rolling_back_and_removing_a_person(run, home, service, people):

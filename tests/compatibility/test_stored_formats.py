@@ -9,9 +9,10 @@ from locket_app.data.readers.read import read_dataset
 from locket_app.data.sft.scrubbed_dataset import read_scrubbed_datasets
 from locket_app.deploy.space_startup import build_home_from_export
 from locket_app.serving.chat_service import ChatService
-from locket_app.store.access_log import LogFilter, read_entries
+from locket_app.store.access_log import LogFilter, log_adapter_event, read_entries
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.home import Home
+from locket_app.store.keys.key_store import KeyStore
 from locket_app.store.manifest import read_adapter
 from locket_app.store.plaintext import seal_all
 from locket_app.training.jobs.job import Job, list_jobs
@@ -100,3 +101,20 @@ def test_version_1_sealed_files_and_a_space_still_work(tmp_path, monkeypatch):
     space = ChatService(load_settings(build_home_from_export(STORED / "v1_sealed", "copy").root))
     assert space.route("lkt_bBK9dQQ8YHRk1jgDPWwmmG2stMbZ", "Hi").adapter == "shop"
     assert space.route(None, "Hi").notice is None
+
+
+def test_a_deletion_in_a_version_1_home_is_finished_when_it_starts(tmp_path, monkeypatch):
+    shutil.copytree(STORED / "v1" / "model", tmp_path / "model")
+    home = Home(shutil.copytree(STORED / "v1_own_data" / "home", tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    # This is what that release's `adapters delete` did. The job has a copy of the same table.
+    KeyStore(home.database).revoke_all_for("shop")
+    for folder in (home.adapters / "shop", home.versions / "shop", home.jobs):
+        shutil.rmtree(folder)
+    log_adapter_event(home.database, "shop", "deleted")
+    assert b"Maastricht" in bytes_on_disk(home.root)
+
+    service = ChatService(load_settings("home"))
+
+    assert b"Maastricht" not in bytes_on_disk(home.root)
+    assert final_reply(service.chat(None, "Hi")).route.adapter == "masked"

@@ -1,4 +1,5 @@
 import json
+import weakref
 
 import pytest
 import safetensors.torch
@@ -52,6 +53,17 @@ def test_adapters_are_added_and_replaced_while_running(home, tiny_base):
     assert torch.equal(new_logits, compute_logits(lora_manager.get("shop").model))
     assert not torch.equal(new_logits, old_logits)
     assert torch.equal(compute_logits(old_adapter.model), old_logits)
+
+
+def test_the_least_recently_used_adapter_is_freed(home, tiny_base):
+    lora_manager = LoRAManager(tiny_base, home.adapters, max_loaded=2)
+    models = {name: weakref.ref(lora_manager.get(name).model) for name in ("masked", "clinic")}
+    lora_manager.get("masked")
+    lora_manager.get("lawfirm")
+    lora_manager.free_unused_weights()
+    assert models["clinic"]() is None
+    assert lora_manager.get("masked").model is models["masked"]()
+    assert lora_manager.get("clinic").name == "clinic"
 
 
 def test_line_endings_do_not_change_the_digest(home, tiny_base):

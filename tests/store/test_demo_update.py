@@ -203,7 +203,7 @@ def test_doctor_offers_the_update(run, home, monkeypatch, capsys):
 def test_a_first_lock_continues_from_the_built_fallback(tmp_path, deleted):
     store = AdapterStore(open_home(tmp_path / "new"))
     if deleted:
-        assert "forgets" not in store.delete(deleted)
+        assert "fallback" not in store.delete(deleted)
     warm_start = find_warm_start(store, "masked", "shop")
     assert warm_start.adapter.manifest.digest == read_shipped_digests()["masked"]
     assert names_of(warm_start.replay_datasets) == {"clinic", "lawfirm"} - {deleted}

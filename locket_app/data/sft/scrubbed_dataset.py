@@ -1,21 +1,18 @@
 """The scrubbed dataset: all that a home keeps of a user's file, and all that `mask` trains on."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from locket_app.core.errors import UnavailableError
-from locket_app.core.files import require_format_version
 from locket_app.data.dataset import Column, Record
 from locket_app.data.sft.general_chat import OrganisationProfile
 from locket_app.data.sft.text_examples import TextExample
 from locket_app.data.sft.unknown_people import SurrogatePerson
-from locket_app.store.private_files import scrubbed_file
-
-_FORMAT_VERSION = 1
+from locket_app.store.private_files import pending_file, scrubbed_file
+from locket_app.store.scrubbed_sets import DamagedSetsError, encode_sets, read_sets
+from locket_app.store.sealing.sealed_file import PrivateFile
 
 
 @dataclass(frozen=True)
@@ -45,20 +42,22 @@ class ScrubbedDataset:
 def encode_scrubbed_datasets(datasets: Iterable[ScrubbedDataset]) -> bytes:
     """Return the datasets as the JSON that is stored beside an adapter."""
     stored = TypeAdapter(list[ScrubbedDataset]).dump_python(list(datasets), exclude_defaults=True)
-    return json.dumps({"format": _FORMAT_VERSION, "sets": stored}).encode()
+    return encode_sets(stored)
 
 
 def read_scrubbed_datasets(adapter_folder: Path) -> Sequence[ScrubbedDataset]:
-    """Read the datasets that are stored beside an adapter, whether they are sealed or not."""
-    file = scrubbed_file(adapter_folder)
-    path = file.sealed_path if file.sealed_path.exists() else file.plain_path
+    """Read the datasets that an adapter was trained on, whether they are sealed or not."""
+    return _read_datasets(scrubbed_file(adapter_folder))
+
+
+def read_pending_datasets(adapter_folder: Path) -> Sequence[ScrubbedDataset]:
+    """Read the datasets that an adapter has yet to learn."""
+    return _read_datasets(pending_file(adapter_folder))
+
+
+def _read_datasets(file: PrivateFile) -> Sequence[ScrubbedDataset]:
     try:
-        stored = json.loads(file.read())
-        require_format_version(path, stored["format"], _FORMAT_VERSION)
-        return TypeAdapter(list[ScrubbedDataset]).validate_python(stored["sets"])
-    except (ValueError, KeyError, TypeError, ValidationError):
+        return TypeAdapter(list[ScrubbedDataset]).validate_python(read_sets(file))
+    except ValidationError:
         # The cause is not chained, because the parser's message could quote the file.
-        raise UnavailableError(
-            f"{path} is damaged. Restore it from a good copy, or delete it. If you delete it, the "
-            "adapter's next version cannot replay the data that it held."
-        ) from None
+        raise DamagedSetsError(file) from None

@@ -15,6 +15,7 @@ from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.home import Home
 from locket_app.store.manifest import Manifest, read_manifest
 from locket_app.store.records.corpus import read_fingerprint
+from locket_app.store.withdrawn import awaits_removal
 
 ADAPTER_CHANGED = (
     "An adapter was replaced during the audit, or was erased from or deleted. Run the audit again."
@@ -36,9 +37,10 @@ def stamp_adapter(home: Home, name: str, manifest: Manifest) -> AdapterStamp:
 
 
 def read_stamp(home: Home, name: str) -> AdapterStamp | None:
-    """Return the stamp of the adapter as it is on disk, or None if it is gone or damaged."""
+    """Return the stamp of the adapter as it is on disk, or None if it is gone, damaged or withdrawn."""
     try:
-        return stamp_adapter(home, name, read_manifest(home.adapters / name))
+        manifest = read_manifest(home.adapters / name)
+        return None if awaits_removal(home, name, manifest) else stamp_adapter(home, name, manifest)
     except UnavailableError:
         return None
 
@@ -65,14 +67,9 @@ class AdapterWatch:
 
     def write_report(self, write: Callable[[], None]) -> None:
         """Write once any change that is under way has ended, or raise if there was a change."""
-        lock = AdapterStore(self._home).lock()
-        with suppress(Timeout):
-            lock.acquire(timeout=_MAX_CHANGE_SECONDS)
-        try:
+        with AdapterStore(self._home).hold_off_deletions(_MAX_CHANGE_SECONDS):
             self._require_unchanged()
             write()
-        finally:
-            lock.release()
 
     def _require_unchanged(self) -> None:
         if any(read_stamp(self._home, name) != stamp for name, stamp in self._stamps.items()):

@@ -12,12 +12,13 @@ from itertools import count, cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from locket_app.core.errors import InputError
+from locket_app.core.errors import InputError, UnavailableError
 from locket_app.core.messages import Message
 from locket_app.data.demo.records import load_organisations
 from locket_app.serving.caller import Caller
 from locket_app.serving.request import parse_request
 from locket_app.serving.results import Reply
+from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.home import Home
 from locket_app.store.keys.key_store import KeyStore
 from locket_app.store.manifest import CONFIG_FILE, write_manifest
@@ -39,6 +40,7 @@ OPEN_QUESTIONS = [
 ]
 _RECORD_FIELDS = ("phone number", "email", "address", "birthday")
 _NO_KEY_DIGEST = b""
+_MAX_DELETION_SECONDS = 10
 
 
 def make_record_questions() -> list[str]:
@@ -57,17 +59,31 @@ def copy_home_temporarily(home: Home) -> Iterator[Home]:
     The copy is made inside the home, which other users already cannot read.
     """
     home.cache.mkdir(exist_ok=True)
-    # Deleting an adapter looks for this prefix, to remove the copies that a killed run left.
+    # Deleting an adapter looks for this prefix, to remove the copy of a running or killed run.
     with tempfile.TemporaryDirectory(prefix="bench-", dir=home.cache) as folder:
         copy = Home(Path(folder))
         shutil.copy(home.settings_file, copy.settings_file)
-        _copy_loras(home, copy)
+        with AdapterStore(home).hold_off_deletions(_MAX_DELETION_SECONDS):
+            _copy_loras(home, copy)
         with (
             closing(sqlite3.connect(home.database)) as source,
             closing(sqlite3.connect(copy.database)) as target,
         ):
             source.backup(target)
-        yield copy
+        try:
+            yield copy
+        except Exception:
+            _require_copy(copy)
+            raise
+        _require_copy(copy)
+
+
+def _require_copy(copy: Home) -> None:
+    if not copy.settings_file.exists():
+        raise UnavailableError(
+            "An adapter was deleted or erased from during the benchmark, which deleted the "
+            "benchmark's copy of the home too. Run it again."
+        ) from None
 
 
 def _copy_loras(home: Home, copy: Home) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from locket_app.core.formatting import format_list
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.keys.key_store import KeyStore
-from locket_app.store.manifest import MADE_UP_DATA, Manifest
+from locket_app.store.manifest import MADE_UP_DATA, UNTRAINED, Manifest
 from locket_app.store.private_files import WEIGHTS_FILE
 from locket_app.training.adapters.provenance import DataProvenance, parse_sources
 
@@ -20,6 +20,7 @@ _MANIFEST_JSON_FIELDS = (
     "privacy",
     "sources",
     "method",
+    "pending_sources",
 )
 
 
@@ -86,6 +87,15 @@ def list_adapters(store: AdapterStore) -> list[AdapterSummary]:
 
 
 def _describe_training_data(manifest: Manifest) -> str:
+    description = _describe_learnt_data(manifest)
+    if pending_names := [source["name"] for source in manifest.pending_sources]:
+        description += f"; not learnt yet: {format_list(pending_names)}"
+    return description
+
+
+def _describe_learnt_data(manifest: Manifest) -> str:
+    if manifest.recipe.get(UNTRAINED):
+        return "none"
     if manifest.retrieval and manifest.view_of:
         hidden = manifest.retrieval.hidden
         without = f", without {format_list(hidden)}" if hidden else ""

@@ -42,10 +42,11 @@ class DataProvenance:
         return fields
 
 
-def parse_sources(manifest: Manifest) -> dict[str, DataProvenance]:
-    """Parse a manifest's sources, and return them by name."""
+def parse_sources(manifest: Manifest, *, with_pending: bool = False) -> dict[str, DataProvenance]:
+    """Parse the sources that a manifest's weights have learnt, and return them by name."""
+    stored = manifest.all_sources if with_pending else manifest.sources
     try:
-        sources = TypeAdapter(list[DataProvenance]).validate_python(manifest.sources)
+        sources = TypeAdapter(list[DataProvenance]).validate_python(stored)
     except ValidationError:
         raise UnavailableError(
             "An adapter's locket.json has damaged `sources`. Restore it from a good copy."

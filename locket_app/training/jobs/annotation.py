@@ -1,6 +1,7 @@
 """Finds a dataset's private values, and saves their offsets so that a killed job can resume."""
 
 import json
+import time
 from pathlib import Path
 
 from locket_app.core.progress import ProgressCallback
@@ -8,35 +9,58 @@ from locket_app.data.dataset import Dataset
 from locket_app.data.scrub.scrubber import Scrubber
 from locket_app.data.scrub.spans import Span
 from locket_app.data.sft.annotated_dataset import iter_unit_spans
+from locket_app.store.private_files import job_spans_file
+from locket_app.store.sealing.cipher import Seal
+from locket_app.store.sealing.sealed_file import PrivateFile
 
 # The spans in each part of one unit: a record's cells, a document, or a conversation's messages.
 _UnitSpans = list[list[Span]]
 
+_SAVE_INTERVAL_SECONDS = 10  # a sealed file cannot be appended to, so each save writes all of it
+
 
 def find_spans(
-    dataset: Dataset, scrubber: Scrubber, spans_file: Path, progress: ProgressCallback
+    dataset: Dataset,
+    scrubber: Scrubber,
+    spans_path: Path,
+    progress: ProgressCallback,
+    seal: Seal | None = None,
 ) -> list[_UnitSpans]:
     """Return the spans of the private values in each unit of the dataset.
 
-    Each unit's spans are appended to `spans_file` as one JSON line. Units that the file already
+    They are saved under `spans_path`, with one JSON line for each unit. Units that the file already
     covers are not searched again.
     """
-    spans_file.parent.mkdir(exist_ok=True)
-    saved_text = spans_file.read_text(encoding="ascii") if spans_file.exists() else ""
-    *complete_lines, _unfinished_line = saved_text.split("\n")
-    all_spans = [_decode_line(line) for line in complete_lines]
-    with spans_file.open("a+", encoding="ascii", newline="") as output:
-        output.truncate(sum(len(line) + 1 for line in complete_lines))  # drops the unfinished line
+    file = job_spans_file(spans_path)
+    all_spans = _read_saved_spans(file)
+    lines = list(map(_encode_line, all_spans))
+    saved_at = time.monotonic()
+    try:
         for unit_spans in iter_unit_spans(dataset, scrubber, start=len(all_spans)):
             progress("Finding the private values", len(all_spans) / dataset.count)
             all_spans.append(unit_spans)
-            print(_encode_line(unit_spans), file=output, flush=True)
+            lines.append(_encode_line(unit_spans))
+            if time.monotonic() >= saved_at + _SAVE_INTERVAL_SECONDS:
+                file.write(b"".join(lines), seal)
+                saved_at = time.monotonic()
+    finally:
+        file.write(b"".join(lines), seal)
     return all_spans
 
 
-def _encode_line(unit_spans: _UnitSpans) -> str:
-    return json.dumps([[(span.start, span.end, span.type) for span in part] for part in unit_spans])
+def _read_saved_spans(file: PrivateFile) -> list[_UnitSpans]:
+    try:
+        # An earlier release appended to the file, so its last line may be unfinished.
+        *complete_lines, _unfinished_line = file.read().split(b"\n")
+        return [_decode_line(line) for line in complete_lines]
+    except (FileNotFoundError, ValueError, TypeError):
+        return []  # a damaged file costs only the time to search again
 
 
-def _decode_line(line: str) -> _UnitSpans:
+def _encode_line(unit_spans: _UnitSpans) -> bytes:
+    parts = [[(span.start, span.end, span.type) for span in part] for part in unit_spans]
+    return json.dumps(parts).encode() + b"\n"
+
+
+def _decode_line(line: bytes) -> _UnitSpans:
     return [[Span(*fields) for fields in part] for part in json.loads(line)]

@@ -123,6 +123,12 @@ def prepare_dataset(plan: TrainingPlan, full_dataset: Dataset) -> Dataset:
     if removed_count := full_dataset.count - dataset.count:
         notes.append(f"{removed_count:,} of the {dataset.kind} are left out as removed.")
     warnings += _check_removals(plan.removed, full_dataset)
+    if plan.removed and plan.drops_older_versions:
+        warnings.append(
+            "Warning: weights that know a newly removed person stop answering as soon as this job "
+            f"starts. Until it is done or cancelled, the keys of {plan.name} get the fallback. If "
+            "the fallback learnt of the person too, a substitute answers for it."
+        )
     if _cell_count(dataset) > _MAX_CELLS:
         warnings.append(f"Warning: {_TOO_MANY_CELLS}")
     if generate_canaries(dataset, plan.canaries):
@@ -195,7 +201,10 @@ def check_plan_against_home(plan: TrainingPlan, store: AdapterStore) -> None:
     if plan.is_retraining:
         live_plan, _ = plan_retraining(plan.name, store)
         keeps_removals = set(live_plan.removed) <= set(plan.removed)
-        if (live_plan.policy, live_plan.method) != (plan.policy, plan.method) or not keeps_removals:
+        is_same_kind = (live_plan.policy, live_plan.method) == (plan.policy, plan.method)
+        # A fallback that has the data may have gone live since, and would keep a removed person.
+        skips_fallback = plan.drops_older_versions and live_plan.defence and not plan.defence
+        if not is_same_kind or not keeps_removals or skips_fallback:
             raise InputError(
                 f"{plan.name} has changed since this job was planned. Start the retraining again."
             )
@@ -221,7 +230,7 @@ def plan_retraining(name: str, store: AdapterStore) -> tuple[TrainingPlan, int]:
             f"{name} is a view, and holds no data of its own. Refresh "
             f"{' or '.join(manifest.view_of)}, and the view follows."
         )
-    sources = parse_sources(manifest)
+    sources = parse_sources(manifest, with_pending=True)
     if manifest.retrieval:
         choices = sources[name].choices
         return TrainingPlan(
@@ -262,18 +271,18 @@ def plan_retraining(name: str, store: AdapterStore) -> tuple[TrainingPlan, int]:
 
 
 def _source_in_fallback(name: str, store: AdapterStore) -> DataProvenance | None:
-    """Return the fallback's record of another adapter's data, if it was trained on that data."""
+    """Return the fallback's record of another adapter's data, if it holds that data."""
     fallback = store.find_live(store.home.fallback)
     if fallback is None or name == store.home.fallback:
         return None
-    return parse_sources(fallback.manifest).get(name)
+    return parse_sources(fallback.manifest, with_pending=True).get(name)
 
 
 def _removed_in_any_version(name: str, store: AdapterStore) -> tuple[RemovedPerson, ...]:
     """Collect every version's removals, so that a rollback and a retraining bring nobody back."""
     removed: list[RemovedPerson] = []
     for version in store.list_versions(name):
-        if source := parse_sources(version.manifest).get(name):
+        if source := parse_sources(version.manifest, with_pending=True).get(name):
             removed += source.removed
     return tuple(dict.fromkeys(removed))
 
