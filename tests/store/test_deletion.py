@@ -5,7 +5,9 @@ import shutil
 import sys
 import time
 import weakref
+from contextlib import contextmanager
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import safetensors.torch
@@ -37,12 +39,18 @@ from tests.tiny import PEOPLE_CSV, PRIVATE_VALUES, bytes_with_decrypted, final_r
 pytestmark = pytest.mark.slow
 
 SHOP = SourceFile("shop.csv", PEOPLE_CSV.encode())
-VET = SourceFile("vet.csv", b"owner name,breed\nIlse Wouters,whippet\n")
+VET = SourceFile("vet.csv", b"name,breed\nIlse Wouters,whippet\nJan Claes,whippet\n")
 SHOP_VALUES = [*PRIVATE_VALUES, "Town"]  # a header is data too
 
 
 class Killed(BaseException):
     """Ends the work as a kill would: nothing handles it."""
+
+
+@contextmanager
+def killed_at(owner, function_name):
+    with mock.patch.object(owner, function_name, side_effect=Killed), pytest.raises(Killed):
+        yield
 
 
 def submit_lock(home, name, file, *public):
@@ -132,10 +140,8 @@ def test_deleted_data_leaves_every_file_and_the_other_data_is_learnt_again(
     (tmp_path / VET.name).write_bytes(VET.content)
     run("adapters", "retrain", "vet", tmp_path / VET.name, "--steps", 4)
     fallback = store.require_live("masked").manifest
-    assert ([source["name"] for source in fallback.sources], fallback.pending_sources) == (
-        ["vet"],
-        [],
-    )
+    assert [source["name"] for source in fallback.sources] == ["vet"]
+    assert fallback.pending_sources == []
     store.delete("vet")
     assert b"whippet" not in bytes_with_decrypted(home.root)
     assert [version.number for version in store.list_versions("masked")] == [1]
@@ -196,12 +202,8 @@ def test_with_no_clean_version_on_the_demos_base_its_fallback_answers(
 
 
 @pytest.mark.parametrize("step", ["write_manifest", "make_live", "delete_version"])
-def test_a_killed_deletion_is_finished_by_repeating_it(home, store, planted, monkeypatch, step):
-    def kill(*arguments):
-        raise Killed
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(forgetting, step, kill)
+def test_a_killed_deletion_is_finished_by_repeating_it(home, store, planted, step):
+    with killed_at(forgetting, step):
         store.delete("shop")
     store.delete("shop")
     assert find(home, planted) == set()
@@ -259,15 +261,9 @@ def test_data_that_was_not_deleted_is_never_taken_for_it(home, store, tmp_path):
     assert store.list_versions("masked") == versions
 
 
-def test_a_stopped_job_loses_the_fallback_that_it_trained_and_resumes(
-    home, store, planted, monkeypatch
-):
-    def kill(*arguments):
-        raise Killed
-
+def test_a_stopped_job_loses_the_fallback_that_it_trained_and_resumes(home, store, planted):
     job = submit_lock(home, "club", SourceFile("club.csv", b"name,sport\nTove Lindqvist,curling\n"))
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(AdapterStore, "install", kill)
+    with killed_at(AdapterStore, "install"):
         run_job(job)
     store.delete("shop")
     assert find(home, planted) == set()
@@ -322,9 +318,15 @@ def test_an_audit_under_way_writes_no_report(home, store, run, people, tmp_path,
 
 
 def test_a_benchmark_under_way_loses_its_copy_and_says_so(home, store, planted):
-    with pytest.raises(UnavailableError, match="during the benchmark"), copy_home_temporarily(home):
-        store.delete("shop")
-        assert find(home, planted) == set()
+    def delete_during_the_benchmark():
+        with copy_home_temporarily(home):
+            store.delete("shop")
+            left.update(find(home, planted))
+
+    left = set()
+    with pytest.raises(UnavailableError, match="during the benchmark"):
+        delete_during_the_benchmark()
+    assert left == set()
 
 
 def submit_removal(store):

@@ -37,7 +37,7 @@ def stamp_adapter(home: Home, name: str, manifest: Manifest) -> AdapterStamp:
 
 
 def read_stamp(home: Home, name: str) -> AdapterStamp | None:
-    """Return the stamp of the adapter as it is on disk, or None if it is gone, damaged or withdrawn."""
+    """Return the adapter's stamp as it is on disk, or None if it is gone, damaged or withdrawn."""
     try:
         manifest = read_manifest(home.adapters / name)
         return None if awaits_removal(home, name, manifest) else stamp_adapter(home, name, manifest)

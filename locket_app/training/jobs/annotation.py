@@ -24,7 +24,7 @@ def find_spans(
     scrubber: Scrubber,
     spans_path: Path,
     progress: ProgressCallback,
-    seal: Seal | None = None,
+    seal: Seal,
 ) -> list[_UnitSpans]:
     """Return the spans of the private values in each unit of the dataset.
 

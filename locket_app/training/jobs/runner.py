@@ -134,6 +134,8 @@ class _JobRunner:
 
     def run(self) -> None:
         with self._adapter_store_lock():
+            if not self._job.exists:
+                raise CancelledError("The job's adapter was deleted while the job waited.")
             installation = self._find_interrupted_installation()
             if installation is None:
                 installation = self._train_and_plan_installation()
@@ -251,7 +253,9 @@ class _JobRunner:
         # The scrubber knows the full dataset: a removed person's values are still private
         # wherever else they appear.
         scrubber = build_scrubber(full_dataset, plan.allow, plan.deny)
-        spans = find_spans(dataset, scrubber, self._job.work_folder / "spans.jsonl", self._progress)
+        spans_path = self._job.work_folder / "spans.jsonl"
+        seal = self._home.sealing_secret.require_existing().seal
+        spans = find_spans(dataset, scrubber, spans_path, self._progress, seal)
         return AnnotatedDataset(plan.name, dataset, spans, plan.operator, seed=self._spec.seed)
 
     def _load_pipeline(self, plan: TrainingPlan, seal: Seal) -> "TrainingPipeline":

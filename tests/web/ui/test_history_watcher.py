@@ -112,3 +112,17 @@ def test_a_views_chat_is_cleared_by_each_change_that_takes_something_away(
         assert not pane.exchanges
         assert pane.why_cleared == reason
     assert "Unlocked" not in views.render_badge(pane)
+
+
+def test_a_chat_with_the_fallback_is_cleared_when_data_that_it_learnt_is_deleted(
+    home, ask, pane, watcher, people, run
+):
+    ask("")
+    run("lock", people, "--name", "shop", "--public", "Town", "--steps", 4)
+    ask("")
+    watcher.clear_outdated()
+    assert len(pane.exchanges) == 2
+    run("adapters", "delete", "shop")
+    watcher.clear_outdated()
+    assert not pane.exchanges
+    assert pane.why_cleared == data_state.DELETED

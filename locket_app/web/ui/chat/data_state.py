@@ -21,6 +21,7 @@ class DataState:
 
     erasures: frozenset[str]  # their receipts, or for a fine-tuned adapter the removals' digests
     view_of: Mapping[str, Sequence[str]]
+    sources: frozenset[str]  # the names of the adapters whose data the weights have learnt
 
     @classmethod
     def from_manifest(cls, manifest: Manifest, receipts: frozenset[str]) -> "DataState":
@@ -29,19 +30,20 @@ class DataState:
             for source in manifest.sources
             for person in source.get("removed", ())
         }
-        return cls(receipts | removals, manifest.view_of)
+        sources = frozenset(source["name"] for source in manifest.sources)
+        return cls(receipts | removals, manifest.view_of, sources)
 
     @classmethod
     def from_admission(cls, admission: "Admission") -> "DataState | None":
-        """Return the state that the request is answered from. The fallback has none."""
-        if not admission.route.unlocked:
+        """Return the state that the request is answered from, if a user's data can be in it."""
+        if not admission.route.unlocked and not admission.adapter.manifest.sources:
             return None
         receipts = admission.corpus.erasures if admission.corpus else frozenset()
         return cls.from_manifest(admission.adapter.manifest, receipts)
 
     def explain_change(self, current: "DataState | None") -> str | None:
         """Return why answers from this state must go, if they must. None is a deleted adapter."""
-        if current is None:
+        if current is None or self.sources - current.sources:
             return DELETED
         if current.view_of != self.view_of:
             return VIEW_CHANGED

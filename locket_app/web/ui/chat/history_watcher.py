@@ -4,20 +4,17 @@ A request checks its own conversation. This reaches the idle ones too, which nob
 """
 
 import threading
-import time
-import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from locket_app.core.errors import LocketError
+from locket_app.core.polling import call_every_second
 from locket_app.store.home import Home
 from locket_app.store.manifest import read_manifest
 from locket_app.store.records.corpus import read_fingerprint, read_visible_stores
 from locket_app.web.ui.chat.data_state import DataState
 from locket_app.web.ui.chat.session import ChatSessions
-
-_POLL_SECONDS = 1
 
 
 class HistoryWatcher:
@@ -32,8 +29,7 @@ class HistoryWatcher:
 
     def start(self) -> None:
         """Check every second, since another process can erase or delete too."""
-        arguments = (weakref.ref(self),)
-        threading.Thread(target=_watch, args=arguments, name="locket-chats", daemon=True).start()
+        call_every_second(self.clear_outdated)
 
     def clear_outdated(self) -> None:
         """Check every conversation against its adapter as it is on disk now."""
@@ -64,10 +60,3 @@ class HistoryWatcher:
             receipts = frozenset(erasure.receipt for store in stores for erasure in store.erasures)
             self._receipts[folder] = fingerprint, receipts
         return receipts
-
-
-def _watch(reference: "weakref.ref[HistoryWatcher]") -> None:
-    while watcher := reference():
-        watcher.clear_outdated()
-        del watcher  # or this thread would keep a closed page's conversations for ever
-        time.sleep(_POLL_SECONDS)

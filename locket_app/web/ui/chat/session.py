@@ -45,7 +45,7 @@ class Exchange:
     question: str
     reply: Reply
     key_was_removed: bool = False  # from the question's text
-    data_state: DataState | None = None  # that it was answered from; None for the fallback
+    data_state: DataState | None = None  # that it was answered from; None if it has no user's data
     interruption: str | None = None  # why the answer is unfinished
     final_answer: AnswerHtml | None = None  # kept once the answer is done
 
@@ -110,11 +110,11 @@ class PaneState:
         self.why_cleared = None
 
     def list_adapters(self) -> set[str]:
-        """Return the adapters that keys have opened in this pane's conversations."""
+        """Return the adapters that have answered from a user's data in this pane."""
         return {
             adapter
             for (_, adapter), exchanges in _peek_items(self._conversations)
-            if exchanges and exchanges[0].data_state
+            if any(exchange.data_state for exchange in exchanges)
         }
 
     def clear_outdated(self, adapter: str, current: DataState | None) -> bool:
@@ -124,8 +124,10 @@ class PaneState:
         """
         was_answering = False
         for (key_digest, answered_by), exchanges in _peek_items(self._conversations):
-            began_with = exchanges[0].data_state if exchanges and answered_by == adapter else None
-            reason = began_with.explain_change(current) if began_with else None
+            # The fallback can learn a source in the middle of a conversation.
+            states = [exchange.data_state for exchange in exchanges if answered_by == adapter]
+            reasons = (state.explain_change(current) for state in states if state)
+            reason = next(filter(None, reasons), None)
             if reason is None:
                 continue
             was_answering |= not exchanges[-1].is_done

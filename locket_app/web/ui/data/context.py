@@ -99,7 +99,7 @@ class DataContext:
         """Drop from this process what has just been erased, hidden or deleted."""
         self._clear_outdated_chats()
         if service := self.startup.service:
-            service.retriever.close_changed()
+            service.memory_watcher.drop_withdrawn()
 
     def confirm_library_change(self, message: str) -> Parts:
         html = confirmation(reword_for_page(message))

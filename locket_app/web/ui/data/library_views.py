@@ -30,7 +30,7 @@ def _describe_adapter(
     entry: AdapterSummary, manifests: Mapping[str, Manifest]
 ) -> dict[str, object]:
     manifest = entry.manifest  # None if it is damaged
-    sources = manifest.sources if manifest else []
+    sources = manifest.all_sources if manifest else []
     has_own_data = any(source["name"] == entry.name for source in sources)
     is_defended = manifest is not None and manifest.policy != "reveal"
     is_view = manifest is not None and bool(manifest.view_of)
