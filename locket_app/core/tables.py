@@ -7,15 +7,17 @@ import csv
 import io
 import re
 import threading
-import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from locket_app.core.errors import InputError
+from locket_app.core.xml_archive import ArchiveLimitError, XmlArchive
+
+if TYPE_CHECKING:
+    from locket_app.core.xlsx import Sheet, SheetCell
 
 HEADER_SEARCH_ROWS = 50  # a header is looked for in this many non-empty rows
 ZIP_SIGNATURE = b"PK\x03\x04"  # an XLSX workbook is a ZIP archive
@@ -25,7 +27,8 @@ SEPARATOR_DECLARATION = re.compile(r'(?i)"?sep=(.)"?[,;\t]*+(?=[\r\n])')  # Exce
 _RARE_SEPARATORS = "^~:\x1f"  # accepted only if they reveal at least two known headers
 _SAMPLE_CHARACTERS = 100_000
 _SAMPLE_ROWS = 2 * HEADER_SEARCH_ROWS
-_MAX_EXCEL_ROWS = 2**20
+_MAX_CELLS_IN_ROW = 2**14  # empty ones too, as in Excel
+_MAX_ROWS = 2**20  # as in Excel. A run of blank lines counts as one row
 _FIELD_LIMIT_LOCK = threading.Lock()
 
 Cell = TypeVar("Cell")
@@ -103,9 +106,10 @@ def score_separator(text: str, separator: str, count_headers: HeaderCounter) -> 
 
 @contextmanager
 def open_delimited(text: str, separator: str) -> Iterator[Iterator[Row[str]]]:
-    """Provide the rows of delimited text, empty ones included. Read them inside the block.
+    """Provide the rows of delimited text. Read them inside the block.
 
-    Reading raises an OpenQuoteError when it comes to a quote that is not closed.
+    A run of lines with nothing but spaces and separators becomes one row without cells. Reading
+    raises an OpenQuoteError when it comes to a quote that is not closed.
     """
     # A cell can hold a whole document, and the csv module has one limit for the whole process.
     with _FIELD_LIMIT_LOCK:
@@ -126,61 +130,86 @@ def _csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> I
 
 
 def _delimited_rows(text: str, separator: str) -> Iterator[Row[str]]:
-    row_lines: list[str] = []  # the lines that the parser has consumed for the current row
-
-    def record_lines() -> Iterator[str]:
-        for line in io.StringIO(text, newline=""):
-            row_lines.append(line)
-            yield line
-        # With one more line, a quote that is left open in the last line spans two lines as well.
-        row_lines.append("\n")
-        yield "\n"
-
+    text += "\n\n"  # so that a quote that is left open in the last line spans two lines as well
+    row_pattern = _compile_row_pattern(separator)
     number = 1
-    for cells in _csv_reader(record_lines(), separator):
-        if len(row_lines) == 1:
-            yield Row(number, cells, row_lines[0])
+    position = 0
+    for _ in range(_MAX_ROWS + 1):
+        match = row_pattern.match(text, position)
+        if match is None:
+            raise InputError(
+                f"Line {number} has more than {_MAX_CELLS_IN_ROW:,} cells. "
+                "Save the table with the columns that you need."
+            )
+        source = match[0]
+        line_count = source.count("\n") + source.count("\r") - source.count("\r\n")
+        if match["blank"]:
+            yield Row(number, [])
+        elif line_count == 1:
+            yield Row(number, split_line(source, separator), source)
         else:
-            _check_quotes(row_lines, separator, number)
-            yield Row(number, cells)
-        number += len(row_lines)
-        row_lines.clear()
+            _check_quotes(source, separator, number)
+            yield Row(number, split_line(source, separator))
+        number += line_count
+        position = match.end()
+        if position == len(text):
+            return
+    raise InputError(f"There are more than {_MAX_ROWS:,} rows. Split the file.")
 
 
-def _check_quotes(row_lines: Sequence[str], separator: str, number: int) -> None:
-    """Parse a row of several lines again strictly, since the lenient parser accepts open quotes."""
+def _compile_row_pattern(separator: str) -> re.Pattern[str]:
+    """Return a pattern for blank lines, or for a row that is not too wide.
+
+    It ends a row where the csv module does, but counts the cells without making them.
+    """
+    escaped = re.escape(separator)
+    cell = rf' *+(?:"(?:[^"]++|"")*+"?+)?+[^\r\n{escaped}]*+'
+    blank_lines = rf"(?P<blank>[\s{escaped}]*[\r\n])"
+    row = rf"{cell}(?:{escaped}{cell}){{0,{_MAX_CELLS_IN_ROW - 1}}}+(?:\r\n?|\n|\Z)"
+    return re.compile(f"{blank_lines}|{row}")
+
+
+def _check_quotes(source: str, separator: str, number: int) -> None:
+    """Parse a row of several lines strictly, since the lenient parser accepts open quotes."""
     # Spaces after a closing quote are harmless, but the strict parser would refuse them.
-    trimmed_lines = (re.sub('" ++', '"', line) for line in row_lines)
+    trimmed = re.sub('" ++', '"', source)
     try:
-        list(_csv_reader(trimmed_lines, separator, strict=True))
+        list(_csv_reader([trimmed], separator, strict=True))
     except csv.Error:
         raise OpenQuoteError(number) from None
 
 
 @contextmanager
-def open_workbook(content: bytes, max_unpacked_bytes: int, size_advice: str) -> Iterator[list[Any]]:
-    """Provide a workbook's openpyxl sheets. They are parsed lazily, so read them inside the block.
+def open_workbook(
+    content: bytes,
+    max_unpacked_bytes: int,
+    size_advice: str,
+    *,
+    max_tags: int = 500_000,
+    max_characters: int = 1_000_000,
+) -> Iterator[list["Sheet"]]:
+    """Provide a workbook's sheets. They are parsed lazily, so read them inside the block.
 
-    `size_advice` ends the error for a workbook that is too large.
+    `size_advice` ends the error for a workbook that is too large. The default limits on its XML
+    tags and on the text of its cells suit a file that anyone may upload.
     """
-    from openpyxl import load_workbook
+    from locket_app.core.xlsx import Workbook  # here, because openpyxl is slow to import
 
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            unpacked_bytes = sum(member.file_size for member in archive.infolist())
-        if unpacked_bytes > max_unpacked_bytes:
-            raise InputError(f"The workbook is too large. {size_advice}")
-        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles it does not know
-            yield load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
+        yield Workbook(XmlArchive(content, max_unpacked_bytes, max_tags), max_characters).sheets
     except InputError:
         raise
+    except ArchiveLimitError as error:
+        raise InputError(f"The workbook is too large: {error}. {size_advice}") from None
     except Exception:  # a damaged workbook fails in many ways
         raise InputError("The workbook cannot be read. Save it again, as XLSX or CSV.") from None
 
 
-def sheet_rows(sheet: Any, width: int | None = None) -> Iterator[Row[Any]]:
-    """Yield a sheet's rows of openpyxl cells, cut or padded to `width` cells if that is given."""
-    sheet.reset_dimensions()  # some programs declare a wrong size
-    rows = islice(sheet.iter_rows(max_col=width), _MAX_EXCEL_ROWS)
-    for number, cells in enumerate(rows, start=1):
-        yield Row(number, list(cells))
+def sheet_rows(sheet: "Sheet", width: int, *, pad: bool = True) -> Iterator[Row["SheetCell"]]:
+    """Yield the rows that have a value, cut to `width` cells and by default padded to as many."""
+    from locket_app.core.xlsx import EMPTY_CELL
+
+    for number, cells in sheet.workbook.iter_rows(sheet, width):
+        if pad:
+            cells += [EMPTY_CELL] * (width - len(cells))
+        yield Row(number, cells)

@@ -10,6 +10,11 @@ from typing import Any
 from locket_app.core.errors import InputError
 
 _MAX_TOML_BYTES = 1_000_000
+# `tomllib` takes quadratic time and memory over a dotted name, and a kilobyte for each table.
+_MAX_TOML_PUNCTUATION = 30_000
+_LONG_DOTTED_NAME = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}"""
+)
 _CODE_FENCE = re.compile(r"```\w*+(?=[\r\n])")
 
 # These show beyond doubt, in the structure of the bytes or in a byte-order mark.
@@ -162,6 +167,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
     """Parse TOML. `source` is what an error message calls the file."""
+    if sum(map(text.count, ".[{")) > _MAX_TOML_PUNCTUATION or _LONG_DOTTED_NAME.search(text):
+        raise InputError(
+            f"{source} has more than {_MAX_TOML_PUNCTUATION:,} dots and opening brackets, or a "
+            "name with 32 dots. Remove the entries that Locket does not read."
+        )
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -1,9 +1,9 @@
 """Normalises cells, so that a table reads alike however it was saved, and finds binary columns."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
+from locket_app.core.unicode import normalize_unicode
 from locket_app.data.readers.headers import header_meaning, header_words
 from locket_app.data.readers.value_patterns import most_match
 
@@ -52,7 +52,7 @@ def to_single_line(cell: str) -> str:
     """Return the cell in NFC, with single spaces and without invisible characters."""
     if not (cell.isascii() and cell.isprintable()):
         visible = _INVISIBLE_CHARACTER.sub("", strip_terminal_codes(cell))
-        cell = unicodedata.normalize("NFC", visible)
+        cell = normalize_unicode("NFC", visible)
     return " ".join(cell.split())
 
 

@@ -1,11 +1,12 @@
 """Makes documents from text files, and from a table's text column or rows."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from locket_app.core.formatting import format_count, format_list
 from locket_app.core.text_files import normalize_newlines
+from locket_app.core.unicode import normalize_unicode
 from locket_app.data.dataset import Document
 from locket_app.data.readers.cells import (
     is_binary_column,
@@ -15,7 +16,7 @@ from locket_app.data.readers.cells import (
     to_single_line,
 )
 from locket_app.data.readers.headers import find_header, header_key, unknown_column_error
-from locket_app.data.readers.limits import check_item_count
+from locket_app.data.readers.limits import MAX_ITEMS, check_item_count
 from locket_app.data.readers.mail import MAIL_HEADERS, mail_to_document
 from locket_app.data.readers.table import Table
 from locket_app.data.readers.value_patterns import is_prose, most_match
@@ -29,6 +30,7 @@ _HEADING_SAMPLE_CHARACTERS = 1000
 _MIN_LINE_DOCUMENTS = 20
 _MAX_LINE_DOCUMENT_LENGTH = 1000
 _MIN_LINES_PER_PARAGRAPH_BREAK = 20
+_FILLED_LINE = re.compile(r"\S.*")
 _CLASS_LABEL = re.compile(r"\t[^\t]{1,20}$|(?<=\D)[,;]\d$")  # as a sentiment dataset's lines have
 
 # CoNLL-U gives each sentence in a comment, and then one annotated word per line.
@@ -54,7 +56,7 @@ def lines_to_documents(text: str) -> tuple[list[Document], list[str]] | None:
     has_paragraphs = text.count("\n\n") > line_count / _MIN_LINES_PER_PARAGRAPH_BREAK
     if line_count < _MIN_LINE_DOCUMENTS or has_paragraphs:
         return None
-    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    lines = [match[0].rstrip() for match in islice(_FILLED_LINE.finditer(text), MAX_ITEMS + 1)]
     has_labels = most_match(lines, _CLASS_LABEL.search, min_fraction=0.8)
     if has_labels:
         lines = [_CLASS_LABEL.sub("", line) for line in lines]
@@ -89,6 +91,7 @@ def conll_to_documents(text: str) -> tuple[list[Document], list[str]]:
             sentence_groups.append([])
         if sentence:
             sentence_groups[-1].append(sentence.strip())
+        check_item_count(len(sentence_groups) - 1, "documents")
     notes = [
         "The file has one annotated word per line (CoNLL). Its sentences were read, not its labels."
     ]
@@ -183,7 +186,7 @@ def deduplicate_documents(documents: Iterable[Document]) -> tuple[list[Document]
     duplicate_count = 0
     for document in documents:
         text = strip_terminal_codes(normalize_newlines(document.text))
-        text = unicodedata.normalize("NFC", text.strip("\ufeff\x1a").strip())
+        text = normalize_unicode("NFC", text.strip("\ufeff\x1a").strip())
         if not text:
             empty_count += 1
         elif text in documents_by_text:

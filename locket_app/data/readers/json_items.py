@@ -10,12 +10,13 @@ from typing import Any
 from locket_app.core.errors import InputError
 from locket_app.data.readers.conversations import is_conversation
 from locket_app.data.readers.headers import (
+    MAX_HEADER_LENGTH,
     header_key,
     header_meaning,
     is_known_header,
     parse_name_header,
 )
-from locket_app.data.readers.limits import MAX_COLUMNS, check_item_count
+from locket_app.data.readers.limits import MAX_COLUMNS, MAX_JSON_VALUES, check_item_count
 from locket_app.data.readers.sheets import note_unread_sheets, resolve_sheet
 from locket_app.data.readers.value_patterns import is_full_name, most_match
 from locket_app.data.readers.vocabulary import SUBJECT_ROLES, TEXT_FIELDS
@@ -24,6 +25,11 @@ from locket_app.data.readers.vocabulary import SUBJECT_ROLES, TEXT_FIELDS
 _GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e\0]++|(?:#|//)[^\n]*+)*+")
 # Strings are matched too, so that a comma inside one is left alone.
 _STRING_OR_TRAILING_COMMA = re.compile(r'(?s)("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])')
+# Matches up to the comma or opening bracket that is one too many, outside strings and comments.
+_TOO_MANY_VALUES = re.compile(
+    r'(?s)(?:(?:[^"#/,[{]++|"(?:[^"\\]++|\\.)*+"|[#/][^\n]*+)*+[,[{])'
+    f"{{{MAX_JSON_VALUES + 1}}}+"
+)
 _MAX_WRAPPER_DEPTH = 5
 _MAX_SINGLE_ITEM_DEPTH = 1  # a lone object that lies deeper is not taken for the data
 _SAMPLE_ITEMS = 10
@@ -48,6 +54,7 @@ def read_json_items(text: str, sheet: str | None = None) -> JsonItems:
 
     `sheet` chooses among several lists by its path, such as `data.customers`.
     """
+    _check_value_count(text)
     try:
         values, line_numbers = _parse_values(text)
     except _JsonSyntaxError:  # files that were edited by hand often have a trailing comma
@@ -66,6 +73,16 @@ def read_json_items(text: str, sheet: str | None = None) -> JsonItems:
     may_have_header = bool(items) and isinstance(items[0], list)
     check_item_count(len(items) - 1 if may_have_header else len(items), "items")
     return JsonItems(items, list(range(1, len(items) + 1)), "item", notes)
+
+
+def _check_value_count(text: str) -> None:
+    """Count the values before parsing, which can take 100 bytes of memory for each."""
+    may_be_too_many = sum(map(text.count, ",[{")) > MAX_JSON_VALUES
+    if may_be_too_many and _TOO_MANY_VALUES.match(text):
+        raise InputError(
+            f"The JSON holds more than {MAX_JSON_VALUES:,} values. "
+            "Split it, or leave out the fields that you do not need."
+        )
 
 
 def _remove_trailing_commas(text: str) -> str:
@@ -116,7 +133,8 @@ def _find_item_lists(value: Any, path: str, depth: int) -> dict[str, list[Any]]:
     check_item_count(len(value), "items")
     lists = {}
     for key, child in value.items():
-        lists.update(_find_item_lists(child, f"{path}.{key}".lstrip("."), depth + 1))
+        child_path = f"{path}.{key[:MAX_HEADER_LENGTH]}".lstrip(".")
+        lists.update(_find_item_lists(child, child_path, depth + 1))
     return lists
 
 

@@ -6,13 +6,15 @@ MAX_MEGABYTES = 150  # of all files together, and of a workbook once it is unpac
 MAX_BYTES = MAX_MEGABYTES * 10**6
 MAX_ITEMS = 150_000  # rows, documents or conversations
 MAX_COLUMNS = 200
+MAX_XML_TAGS = 25_000_000  # in a workbook, where a cell takes four to eight
+MAX_JSON_VALUES = 10_000_000  # in one file, at any depth
 MAX_CELL_CHARACTERS = 2_000  # in a record; a document can be as long as its file
 
 
-def check_byte_count(size: int, description: str = "The data") -> None:
+def check_byte_count(size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{description} is larger than {MAX_MEGABYTES} MB. Split it, or leave a part out."
+            f"The data is larger than {MAX_MEGABYTES} MB. Split it, or leave a part out."
         )
 
 

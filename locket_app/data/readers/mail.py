@@ -9,17 +9,22 @@ from email import message_from_bytes
 from email.errors import MessageError
 from email.header import decode_header, make_header
 from email.message import Message as MimePart
+from typing import Any
 
 from locket_app.core.errors import InputError
 from locket_app.core.text_files import decode_bytes, replace_surrogates
 from locket_app.data.dataset import Document
 from locket_app.data.readers.cells import to_single_line
 from locket_app.data.readers.html_text import html_to_text
-from locket_app.data.readers.limits import check_item_count
+from locket_app.data.readers.limits import MAX_ITEMS, check_item_count
 
 MAIL_HEADERS = ("from", "to", "cc", "date", "subject")
 _BODY_TYPES = ("text/plain", "text/html")
 _MAX_ENCODED_HEADER_LENGTH = 20_000  # decoding one takes quadratic time
+_MAX_PARAMETERS_LENGTH = 1_000  # so does splitting a header such as Content-Type
+_HEADERS_WITH_PARAMETERS = ("content-type", "content-disposition")
+_MAX_PARTS = 1_000
+_MAX_PART_DEPTH = 30  # the parser compares each line with every boundary around it
 _MBOX_SAMPLE_CHARACTERS = 500
 _HEADER_SAMPLE_CHARACTERS = 20_000
 _MBOX_SEPARATOR = re.compile(rb"(?m)^From \S++ ++\w{3} \w{3} [^\n]*+\n")
@@ -63,16 +68,43 @@ def read_mailbox(content: bytes, encoding: str | None) -> Mailbox:
     content = content.removeprefix(codecs.BOM_UTF8).lstrip()
     if b"\n" not in content:
         content = content.replace(b"\r", b"\n")
-    raw_mails = _MBOX_SEPARATOR.split(content)[1:] if _MBOX_SEPARATOR.match(content) else [content]
+    raw_mails = [content]
+    if _MBOX_SEPARATOR.match(content):
+        raw_mails = _MBOX_SEPARATOR.split(content, maxsplit=MAX_ITEMS + 1)[1:]
     check_item_count(len(raw_mails), "mails")
 
     reader = _MailReader(encoding)
     try:
         for raw_mail in raw_mails:
-            reader.add_mail(message_from_bytes(raw_mail))
+            reader.add_mail(message_from_bytes(raw_mail, _BoundedPart))
     except (MessageError, ValueError, LookupError, RecursionError):
         raise InputError("The mail is damaged. Save it again, as EML or as text.") from None
     return reader.mailbox
+
+
+class _BoundedPart(MimePart):
+    """A MIME part that stops the parser at the limits, as the parser builds the mail."""
+
+    _depth = 0
+    _mail: "_BoundedPart | None" = None  # the outermost part, if this is not it
+    _part_count = 0
+
+    def attach(self, payload: Any) -> None:
+        mail = self if self._mail is None else self._mail
+        mail._part_count += 1
+        payload._mail = mail
+        payload._depth = self._depth + 1
+        if mail._part_count > _MAX_PARTS or payload._depth > _MAX_PART_DEPTH:
+            raise InputError(
+                f"A mail has more than {_MAX_PARTS:,} parts, or more than {_MAX_PART_DEPTH} levels "
+                "of them. Save it as text, or leave it out."
+            )
+        super().attach(payload)
+
+    def set_raw(self, name: str, value: Any) -> None:
+        if name.lower() in _HEADERS_WITH_PARAMETERS:
+            value = value[:_MAX_PARAMETERS_LENGTH]
+        super().set_raw(name, value)
 
 
 class _MailReader:

@@ -4,27 +4,31 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 from locket_app.core.tables import HEADER_SEARCH_ROWS, Row, open_workbook, sheet_rows
 from locket_app.data.readers.headers import count_known_headers
-from locket_app.data.readers.limits import MAX_BYTES, MAX_COLUMNS, MAX_MEGABYTES, check_byte_count
+from locket_app.data.readers.limits import MAX_BYTES, MAX_COLUMNS, MAX_XML_TAGS
 from locket_app.data.readers.sheets import note_unread_sheets, resolve_sheet
 from locket_app.data.readers.table import collect_filled_rows
 
-_SIZE_ADVICE = f"Unpacked, it may have {MAX_MEGABYTES} MB. Save the sheet as CSV, or split it."
+if TYPE_CHECKING:
+    from locket_app.core.xlsx import Sheet, SheetCell
+
+_SIZE_ADVICE = "Save the sheet as CSV, or split it."
 _MAX_CELLS_PER_ROW = 3 * MAX_COLUMNS  # more than MAX_COLUMNS, because empty columns do not count
-_MAX_NUMBER_FORMAT_LENGTH = 255
 _MIN_SCIENTIFIC_NUMBER = 1e21
 _DIGIT_MASK = re.compile(r"[0#() +/-]+")  # a number format such as 00000 or (000) 000-0000
 _FORMAT_DECORATION = re.compile(r'\[[^\[\]]*\]|[\\"]')  # conditions, colours and escapes
-# Excel writes a control character as _x000D_, and openpyxl does not convert it back.
+# Excel writes a control character as _x000D_.
 _ESCAPED_CONTROL = re.compile(r"_x00([01][0-9A-F])_")
 
 
 def read_workbook_rows(content: bytes, sheet_name: str | None) -> tuple[list[Row[str]], list[str]]:
     """Return the rows of the named sheet, or of the one most like a table, and any notes."""
-    with open_workbook(content, MAX_BYTES, _SIZE_ADVICE) as worksheets:
+    with open_workbook(
+        content, MAX_BYTES, _SIZE_ADVICE, max_tags=MAX_XML_TAGS, max_characters=MAX_BYTES
+    ) as worksheets:
         sheets = {sheet.title: sheet for sheet in worksheets}
         if sheet_name is not None:
             sheet = sheets[resolve_sheet(sheet_name, list(sheets))]
@@ -41,26 +45,21 @@ def read_workbook_rows(content: bytes, sheet_name: str | None) -> tuple[list[Row
         return collect_filled_rows(_text_rows(sheets[best])), note_unread_sheets(best, list(scores))
 
 
-def _score_sheet(sheet: Any, top_rows: Sequence[Row[str]]) -> tuple[bool, int, bool]:
+def _score_sheet(sheet: "Sheet", top_rows: Sequence[Row[str]]) -> tuple[bool, int, bool]:
     """Score how much a sheet looks like the data, coarsely, so that the first of equals wins."""
-    is_visible = sheet.sheet_state == "visible"
     known_headers = max(count_known_headers(row.cells) for row in top_rows)
     has_several_rows = len(top_rows) > 2
-    return is_visible, min(known_headers, 2), has_several_rows
+    return sheet.is_visible, min(known_headers, 2), has_several_rows
 
 
-def _text_rows(sheet: Any) -> Iterator[Row[str]]:
-    character_count = 0
-    for row in sheet_rows(sheet):
-        cells = [_format_cell(cell) for cell in row.cells[:_MAX_CELLS_PER_ROW]]
+def _text_rows(sheet: "Sheet") -> Iterator[Row[str]]:
+    for row in sheet_rows(sheet, _MAX_CELLS_PER_ROW, pad=False):
+        cells = [_format_cell(cell) for cell in row.cells]
         if any(cells):
-            # A workbook stores a repeated text once, so its own size does not bound the text's.
-            character_count += sum(map(len, cells))
-            check_byte_count(character_count, "The sheet's text")
             yield Row(row.number, cells)
 
 
-def _format_cell(cell: Any) -> str:
+def _format_cell(cell: "SheetCell") -> str:
     value = cell.value
     if value is None:
         return ""
@@ -69,7 +68,7 @@ def _format_cell(cell: Any) -> str:
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return _format_number(value, cell.number_format or "")
+        return _format_number(value, cell.number_format)
     return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), str(value))
 
 
@@ -82,7 +81,7 @@ def _format_number(value: float, number_format: str) -> str:
     digits = str(int(value))
     if value < 0:
         return digits
-    for section in number_format[:_MAX_NUMBER_FORMAT_LENGTH].split(";"):
+    for section in number_format.split(";"):
         mask = _FORMAT_DECORATION.sub("", section)
         padded = digits.zfill(mask.count("0"))
         slot_count = mask.count("0") + mask.count("#")

@@ -4,6 +4,8 @@ import unicodedata
 
 import regex
 
+from locket_app.core.unicode import normalize_unicode
+
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # scripts that put no space between words
 # A run of letters, digits and combining marks, or one character of an unspaced script.
 WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
@@ -46,8 +48,8 @@ def fold(word: str) -> str:
     if word.isascii():
         return word.lower()
     # Going through upper case makes the dotless i of Turkish equal to its capital, I.
-    caseless = unicodedata.normalize("NFKD", word).upper().casefold()
-    letters = unicodedata.normalize("NFKD", caseless)
+    caseless = normalize_unicode("NFKD", word).upper().casefold()
+    letters = normalize_unicode("NFKD", caseless)
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
@@ -63,6 +65,7 @@ def extract_name_parts(name: str) -> list[str]:
     Titles, initials, numbers, particles ("van") and suffixes ("Jr") are left out.
     """
     words = WORD.findall(name)
+    is_all_lower_case = name.islower()
     parts = []
     for index, word in enumerate(words):
         folded = fold(word)
@@ -70,7 +73,7 @@ def extract_name_parts(name: str) -> list[str]:
             continue
         # Case and position matter here, because Ben and Lord are also names.
         is_suffix = folded in NAME_SUFFIXES and index > 0
-        is_particle = word in NAME_PARTICLES and not name.islower()
+        is_particle = word in NAME_PARTICLES and not is_all_lower_case
         is_title = folded in TITLES and index < len(words) - 1
         if not (is_suffix or is_particle or is_title):
             parts.append(word)
