@@ -5,14 +5,13 @@ ever merged into it.
 """
 
 import hashlib
-import os
 import threading
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import safetensors
 import torch
 from accelerate import init_empty_weights
 from torch import Tensor, nn
@@ -25,6 +24,7 @@ from locket_app.engine.hardware import return_freed_memory
 from locket_app.engine.int8_linear import Int8Weights, build_packed_linears, quantize_to_int8
 from locket_app.engine.pretrained import load_pretrained
 from locket_app.engine.quantization import round_to_nf4
+from locket_app.engine.tensor_cache import load_cached_tensors, save_cached_tensors
 
 FORMAT_VERSION = 1  # part of the cache file's name
 
@@ -34,13 +34,14 @@ _SHARES_INPUT_WITH = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_p
 
 
 def load_int8_model(ref: ModelRef, model_folder: Path, cache_folder: Path | None) -> Any:
-    """Load the model from the cache, or convert it and fill the cache if that fails."""
+    """Load the model from the cache, or convert it and fill the cache if that is damaged."""
     cache_file = None
     if cache_folder is not None:
         cache_file = cache_folder / _cache_file_name(ref, model_folder)
-        if cache_file.exists():
-            with suppress(safetensors.SafetensorError, OSError, KeyError, RuntimeError):
-                return _build_model(model_folder, safetensors.torch.load_file(cache_file))
+        # An intact file can still be for a model whose layers have changed since.
+        with suppress(KeyError, RuntimeError, AttributeError):
+            if cached := load_cached_tensors(cache_file):
+                return _build_model(model_folder, cached)
 
     state_dict = _quantize_checkpoint(model_folder)
     return_freed_memory()
@@ -136,19 +137,14 @@ def _save(state_dict: dict[str, Tensor], cache_file: Path) -> None:
 
     Errors are ignored, because a full disk only makes the next start slower.
     """
-    temporary_file = cache_file.with_name(f".{cache_file.name}.{os.getpid()}")
     try:
         with suppress(OSError, safetensors.SafetensorError):
             cache_file.parent.mkdir(exist_ok=True)
-            # The pattern also matches the temporary file of a process that was killed.
+            # The pattern also matches the temporary file that an earlier release could leave.
             for stale_file in cache_file.parent.glob(f"*base-{FORMAT_VERSION}-*"):
-                stale_file.unlink()
-            safetensors.torch.save_file(state_dict, temporary_file)
-            with temporary_file.open("rb+") as written:
-                os.fsync(written.fileno())
-            temporary_file.replace(cache_file)
+                if stale_file.is_file():
+                    stale_file.unlink()
+            save_cached_tensors(cache_file, state_dict)
     finally:
-        with suppress(OSError):
-            temporary_file.unlink()
         state_dict.clear()
         return_freed_memory()

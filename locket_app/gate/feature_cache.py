@@ -10,16 +10,17 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import safetensors.torch
+import safetensors
 import torch
 from cachetools import LRUCache
 from torch import Tensor
 
-from locket_app.core.files import write_atomically
+from locket_app.core.errors import UnavailableError
 from locket_app.core.hub import get_cache_identity
 from locket_app.core.identity import stable_repr
 from locket_app.core.progress import ProgressCallback
 from locket_app.engine.engine import Engine
+from locket_app.engine.tensor_cache import load_cached_tensors, save_cached_tensors
 from locket_app.gate.features import FeatureExtractor, GateInput
 
 # The version is part of the folder's name, so a release with another format never reads the files.
@@ -99,15 +100,14 @@ class FeatureCache:
                 for batch, batch_features in self._extract_in_batches(group):
                     group_features[batch] = batch_features
                     progress(stage, (num_done + batch.stop) / num_inputs)
-                content = safetensors.torch.save({"features": group_features.clone()})
-                write_atomically(self._file_path(group), content)
+                self._write_file(group, group_features.clone())
             else:
                 group_features.copy_(stored)
             num_done += len(group)
         return features
 
     def has_vocabulary(self) -> bool:
-        """Return whether every token's feature is on disk."""
+        """Return whether every shard has a file. A damaged one is computed again when read."""
         return all(self._file_path(shard).exists() for shard in self.shards)
 
     def get_vocabulary(self, progress: ProgressCallback) -> Tensor:
@@ -131,13 +131,19 @@ class FeatureCache:
     def _file_path(self, group: Sequence[GateInput]) -> Path:
         return self._folder / f"{_short_hash(stable_repr(list(group)))}.safetensors"
 
+    def _write_file(self, group: Sequence[GateInput], features: Tensor) -> None:
+        try:
+            save_cached_tensors(self._file_path(group), {"features": features})
+        except (OSError, safetensors.SafetensorError) as error:
+            raise UnavailableError(
+                f"The gate's features cannot be saved in {self._folder}. Check that the disk has "
+                "space, or delete that folder."
+            ) from error
+
     def _read_file(self, group: Sequence[GateInput]) -> Tensor | None:
         """Return the group's stored features, or None if its file is missing or damaged."""
-        try:
-            features = safetensors.torch.load(self._file_path(group).read_bytes())["features"]
-        except (OSError, KeyError, safetensors.SafetensorError):
-            return None
-        return features if features.shape == (len(group), self.extractor.hidden_size) else None
+        tensors = load_cached_tensors(self._file_path(group))
+        return tensors["features"] if tensors else None
 
 
 def _shard_vocabulary(vocab_size: int) -> list[list[int]]:

@@ -7,10 +7,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from locket_app.core.errors import UnavailableError
-from locket_app.core.files import require_format_version
+from locket_app.core.files import DamagedFormatError, require_format_version
 
 FORMAT_VERSION = 1
 _LOCK_TIMEOUT_SECONDS = 30
+_DAMAGE_ERRORS = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 _SCHEMA = f"""
 BEGIN;
@@ -64,18 +65,34 @@ def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connecti
     uri = _build_uri(path)
     try:
         with closing(sqlite3.connect(uri, timeout=_LOCK_TIMEOUT_SECONDS, uri=True)) as connection:
-            (stored_format,) = connection.execute("PRAGMA user_version").fetchone()
-            require_format_version(path, stored_format, FORMAT_VERSION)
+            _require_supported_format(connection, path)
             with connection:
                 # A writer takes the lock first, so that what it reads still holds when it commits.
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield connection
     except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE_ERRORS):
+            raise _damage_error(path) from error
         raise UnavailableError(
             f"The key store and access log, {path.name}, cannot be used ({error}), "
             "so Locket refuses to answer. Check that the file is in the home and writable, "
             "and that the disk has space."
         ) from error
+
+
+def _require_supported_format(connection: sqlite3.Connection, path: Path) -> None:
+    (stored_format,) = connection.execute("PRAGMA user_version").fetchone()
+    try:
+        require_format_version(path, stored_format, FORMAT_VERSION)
+    except DamagedFormatError:  # SQLite takes an empty file for a new database, of version 0
+        raise _damage_error(path) from None
+
+
+def _damage_error(path: Path) -> UnavailableError:
+    return UnavailableError(
+        f"The key store and access log, {path.name}, is empty or damaged, so Locket refuses to "
+        "answer. Restore that file from a backup, and revoke again the keys that have ended since."
+    )
 
 
 def _build_uri(path: Path) -> str:

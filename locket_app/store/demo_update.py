@@ -4,11 +4,10 @@ Only the adapters change. The gate routes by key and adapter name, and the keys 
 so a revoked key stays revoked. Imports no torch.
 """
 
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from locket_app.core import shipped
+from locket_app.core.temporary_files import temporary_folder
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.demo_adapters import (
     copy_demo_adapter,
@@ -61,15 +60,15 @@ def update_demo(store: AdapterStore) -> DemoUpdate:
     home = store.home
     with (
         store.lock_for_change(),
-        tempfile.TemporaryDirectory(prefix=".", suffix=".update", dir=home.root) as staging,
+        temporary_folder(home.root, prefix=".update.") as staging,
     ):
         home.activate_staged_adapters()
         updated = {name: store.next_version_number(name) for name in list_outdated(home)}
         # All are copied first, so that a damaged installation or a full disk changes nothing.
         for name, version in updated.items():
-            copy_demo_adapter(shipped.ADAPTERS_DIR / name, Path(staging, name), version)
+            copy_demo_adapter(shipped.ADAPTERS_DIR / name, staging / name, version)
         for name in updated:
-            store.install(name, Path(staging, name), "updated from the demo to")
+            store.install(name, staging / name, "updated from the demo to")
 
         manifests = home.read_manifests()
         kept = {

@@ -18,6 +18,7 @@ from locket_app.core.files import move_with_retries, write_atomically
 from locket_app.core.hub import ModelRef
 from locket_app.core.key_format import hash_key
 from locket_app.core.settings import SETTINGS_FILE, SETTINGS_FORMAT, Settings, load_settings
+from locket_app.core.temporary_files import delete_abandoned
 from locket_app.core.text_files import decode_config_text
 from locket_app.store.database import create_database
 from locket_app.store.demo_adapters import copy_demo_adapter, may_open
@@ -179,6 +180,19 @@ class Home:
                     move_with_retries(live_folder.rename, self._choose_archive_folder(live_folder))
                 move_with_retries(staged_folder.rename, live_folder)
 
+    def delete_abandoned_files(self) -> None:
+        """Delete the temporary files and folders that killed processes have left."""
+        delete_abandoned(self.root)
+        for folder in (
+            self.adapters,
+            self.versions,
+            self.reader,
+            self.jobs,
+            self.audits,
+            self.cache,
+        ):
+            delete_abandoned(folder, recursive=True)
+
     def _choose_archive_folder(self, live_folder: Path) -> Path:
         """Return `versions/<adapter>/<number>`, with a `+` appended for as long as it is taken."""
         parent = self.versions / live_folder.name
@@ -212,6 +226,7 @@ def open_home(root: Path, base: ModelRef | None = None, *, with_demo: bool = Tru
                 if not home.settings_file.exists():  # another process may have been quicker
                     _create_home(home, base or shipped.DEMO_BASE, with_demo)
         home.activate_staged_adapters()
+        home.delete_abandoned_files()
     except OSError as error:
         raise UnavailableError(
             f"The home {root} cannot be set up: {error.strerror}. "

@@ -12,6 +12,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from locket_app.core.checksum import compute_checksum
 from locket_app.core.files import write_json
 from locket_app.core.hub import get_cache_identity
 from locket_app.core.identity import stable_repr
@@ -28,6 +31,7 @@ from locket_app.engine.memory import MemoryBudget
 from locket_app.training.tokenization import list_prompt_messages
 
 FORMAT_VERSION = 1  # part of the cache file's name, so a release with another format never reads it
+_CHECKSUM_KEY = ""  # no prompt is empty
 _BATCH_SIZE = 64
 _MIN_PROMPTS = 64
 _PROMPTS_PER_STEP = 2
@@ -69,7 +73,7 @@ def answer_prompts(
             fraction = num_answered / len(unanswered)
             progress("Generating the base model's answers to general prompts", fraction)
             answers |= _generate_answers(base, memory, batch, turn, answers)
-            write_json(cache_file, answers)
+            write_json(cache_file, answers | {_CHECKSUM_KEY: _checksum_answers(answers)})
             num_answered += len(batch)
 
     answered = [AnsweredPrompt(prompt, _build_chat(prompt, answers)) for prompt in prompts]
@@ -138,6 +142,13 @@ def _cache_file(base: BaseLM, cache_folder: Path) -> Path:
 def _read_cache(cache_file: Path) -> _Answers:
     """Return the cached answers. A missing or damaged cache counts as empty."""
     try:
-        return dict(json.loads(cache_file.read_bytes()))
-    except (OSError, ValueError):
+        answers = dict(json.loads(cache_file.read_bytes()))
+        checksum = answers.pop(_CHECKSUM_KEY, None)  # earlier releases wrote none
+        TypeAdapter(dict[str, tuple[str, bool]]).validate_python(answers)
+    except (OSError, ValueError, TypeError):
         return {}
+    return answers if checksum in (None, _checksum_answers(answers)) else {}
+
+
+def _checksum_answers(answers: _Answers) -> str:
+    return compute_checksum([json.dumps(answers).encode()])

@@ -1,6 +1,8 @@
+import safetensors.torch
 import torch
 
 from locket_app.engine.base_lm import load_base
+from tests.damage import DAMAGE
 
 
 def test_the_cached_weights_are_reused_and_a_damaged_file_is_rebuilt(
@@ -14,8 +16,16 @@ def test_the_cached_weights_are_reused_and_a_damaged_file_is_rebuilt(
     expected = load_and_compute_logits()
 
     (cache_file,) = tmp_path.iterdir()
-    cache_file.write_bytes(cache_file.read_bytes()[:-100])
+    intact = cache_file.read_bytes()
+    tensors = safetensors.torch.load(intact)
+    for damage in DAMAGE.values():
+        cache_file.write_bytes(damage(intact))
+        assert torch.equal(load_and_compute_logits(), expected)
+        assert cache_file.read_bytes() == intact
+
+    safetensors.torch.save_file(tensors, cache_file)  # as earlier releases did, with no checksum
     assert torch.equal(load_and_compute_logits(), expected)
+    assert cache_file.read_bytes() == intact
 
     monkeypatch.delattr("locket_app.engine.weight_cache.round_to_nf4")  # only the cache can work
     assert torch.equal(load_and_compute_logits(), expected)

@@ -1,4 +1,5 @@
 import pytest
+import safetensors.torch
 import torch
 
 from locket_app.core.errors import CancelledError
@@ -7,6 +8,7 @@ from locket_app.core.settings import load_settings
 from locket_app.gate.feature_cache import FeatureCache
 from locket_app.gate.features import FeatureExtractor
 from locket_app.serving.chat_service import ChatService
+from tests.damage import DAMAGE
 
 
 def test_the_least_recently_used_feature_leaves_memory_first(service, tmp_path, monkeypatch):
@@ -41,8 +43,17 @@ def test_caching_the_vocabulary_resumes_and_survives_a_damaged_file(service, tmp
     assert cache.has_vocabulary()
     assert sorted(token for shard in cache.shards for token in shard) == list(range(512))
 
-    next(tmp_path.glob("features-*/*")).write_bytes(b"damaged")
-    assert torch.equal(cache.get_disk_cached(cache.shards, "", no_progress), features)
+    file, other_file, *_ = tmp_path.glob("features-*/*")
+    intact = file.read_bytes()
+    without_checksum = safetensors.torch.save(safetensors.torch.load(intact))
+    damaged = [damage(intact) for damage in DAMAGE.values()]
+    for content in [*damaged, other_file.read_bytes(), without_checksum]:
+        file.write_bytes(content)
+        extracted_batches.clear()
+        assert cache.has_vocabulary()  # or the next gate would go live without a sweep
+        assert torch.equal(cache.get_disk_cached(cache.shards, "", no_progress), features)
+        assert len(extracted_batches) == 1
+        assert file.read_bytes() == intact
 
 
 def test_another_precision_has_a_cache_of_its_own(service, home):

@@ -43,6 +43,19 @@ def test_refusals_and_loops_are_not_imitated(float32_base, tmp_path, monkeypatch
     assert [answered.chat[0].answer for answered in kept] == ["Paris."]
 
 
+def test_damaged_answers_are_generated_again(float32_base, tmp_path, monkeypatch):
+    use_prompts(monkeypatch, GeneralPrompt(ExampleKind.GENERAL, ("One?",), None, 3))
+    expected = answer_general_prompts(float32_base, 1, tmp_path, no_progress)
+    (cache_file,) = tmp_path.iterdir()
+    changed = json.loads(cache_file.read_bytes()) | {"One?": ["Changed.", True]}
+    for content in (json.dumps(changed), '{"One?": 7}', "[1]", "\0" * 50):
+        cache_file.write_text(content)
+        assert answer_general_prompts(float32_base, 1, tmp_path, no_progress) == expected
+
+    monkeypatch.delattr(self_distillation, "generate_greedy")  # only the cache can work
+    assert answer_general_prompts(float32_base, 1, tmp_path, no_progress) == expected
+
+
 def test_the_shortest_run_has_every_kind_of_prompt():
     prompts = self_distillation.select_general_prompts(self_distillation._MIN_PROMPTS)
     assert {prompt.kind for prompt in prompts} == set(GENERAL_WEIGHTS)

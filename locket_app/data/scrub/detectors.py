@@ -17,13 +17,17 @@ from locket_app.data.scrub.ner_models import NerModels
 from locket_app.data.scrub.patterns import find_patterns
 from locket_app.data.scrub.phrase_index import MatchRule, PhraseIndex
 from locket_app.data.scrub.spans import EntityType, Span, merge_spans
-from locket_app.data.scrub.words import FUNCTION_WORDS, extract_name_parts, split_and_fold
+from locket_app.data.scrub.words import FUNCTION_WORDS, WORD, extract_name_parts, split_and_fold
 
 CHUNK_CHARACTERS = 20_000
 # Chunks overlap by more than the longest value, so that every value is whole in one of them.
 _OVERLAP_CHARACTERS = 600
 _MAX_WORD_CHARACTERS = 200
 _SCORE_THRESHOLD = 0.5
+# The detectors find no value in the middle of a word. So a longer word is masked whole, unread.
+_LONG_WORD_CHARACTERS = 1_000
+# The search for repeats compares a whole phrase at each word, so a longer one is cut into pieces.
+_MAX_PHRASE_WORDS = 50
 
 # A value of one of these types ends a street address, unless it is as short as a year, which could
 # be a postcode.
@@ -64,8 +68,13 @@ def detect(text: str) -> list[Span]:
 
     A value that is detected once is also found wherever the text repeats it.
     """
+    long_words = [
+        Span(word.start(), word.end(), "PRIVATE_VALUE")
+        for word in WORD.finditer(text)
+        if word.end() - word.start() > _LONG_WORD_CHARACTERS
+    ]
     detected = []
-    for start, end in _iter_chunks(text):
+    for start, end in _iter_chunks(text, long_words):
         with _analyzer_lock:
             analyzer, models = _load_analyzer()
             lexicon = models.lexicon
@@ -80,7 +89,7 @@ def detect(text: str) -> list[Span]:
     detected_offsets = {(span.start, span.end) for span in merged}
     repeats = _index_detected_values(text, [*merged, *sorted(detected)], lexicon).find(text)
     new_spans = [span for span in repeats if (span.start, span.end) not in detected_offsets]
-    return merge_spans(merged + new_spans)
+    return merge_spans(merged + new_spans + long_words)
 
 
 def get_device_notice() -> str | None:
@@ -127,14 +136,21 @@ def _load_analyzer() -> tuple[AnalyzerEngine, NerModels]:
     return analyzer, models
 
 
-def _iter_chunks(text: str) -> Iterator[tuple[int, int]]:
-    """Yield the start and end of each overlapping chunk of the text."""
+def _iter_chunks(text: str, long_words: Iterable[Span]) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each chunk. Of a long word, the chunks hold only the two ends."""
     start = 0
-    while len(text) - start > CHUNK_CHARACTERS:
+    for word in long_words:
+        yield from _iter_overlapping_chunks(text, start, word.start + _MAX_WORD_CHARACTERS)
+        start = word.end - _MAX_WORD_CHARACTERS
+    yield from _iter_overlapping_chunks(text, start, len(text))
+
+
+def _iter_overlapping_chunks(text: str, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    while stop - start > CHUNK_CHARACTERS:
         end = _find_word_boundary(text, start + CHUNK_CHARACTERS)
         yield start, end
         start = _find_word_boundary(text, end - _OVERLAP_CHARACTERS)
-    yield start, len(text)
+    yield start, stop
 
 
 def _find_word_boundary(text: str, position: int) -> int:
@@ -150,7 +166,7 @@ def _index_detected_values(text: str, spans: Iterable[Span], lexicon: Lexicon) -
     index = PhraseIndex()
     distinct_values = dict.fromkeys((text[span.start : span.end], span.type) for span in spans)
     for value, entity_type in distinct_values:
-        phrases = [value]
+        phrases = _split_long_value(value)
         if entity_type == "PERSON":
             phrases += extract_name_parts(value)
         for phrase in phrases:
@@ -158,6 +174,20 @@ def _index_detected_values(text: str, spans: Iterable[Span], lexicon: Lexicon) -
             if rule is not None:
                 index.add(phrase, entity_type, rule)
     return index
+
+
+def _split_long_value(value: str) -> list[str]:
+    """Return the value, or pieces of equally many words that overlap and together cover it."""
+    words = [word.span() for word in WORD.finditer(value)]
+    last_index = len(words) - _MAX_PHRASE_WORDS  # of a word that starts a piece
+    if last_index <= 0:
+        return [value]
+    pieces = []
+    for index in [*range(0, last_index, _MAX_PHRASE_WORDS - 1), last_index]:
+        start, _ = words[index]
+        _, end = words[index + _MAX_PHRASE_WORDS - 1]
+        pieces.append(value[start:end])
+    return list(dict.fromkeys(pieces))
 
 
 def _choose_repeat_rule(phrase: str, lexicon: Lexicon) -> MatchRule | None:

@@ -31,6 +31,7 @@ _MIN_WINDOW_TOKENS = 48
 _OVERLAP_TOKENS = 24  # between two windows, where no sentence ends in time
 # A line break, or the space after a sentence. The dot of a short word ("Mr.") does not count.
 _SENTENCE_END = regex.compile(r"(?<=(?:\w{4}|[\d)\"”])[.!?])\s|\s{0,8}\n")
+_LETTER = regex.compile(r"\p{L}")
 # Half of a UTF-16 pair, which the tokenizer cannot encode.
 _UNENCODABLE = regex.compile(r"\p{Cs}")
 
@@ -92,27 +93,36 @@ class Tagger:
         return list(self._tokenizer.get_vocab())
 
     def tag(self, text: str, ranges: Sequence[tuple[int, int]]) -> list[Tag]:
-        """Return a tag for each word and punctuation mark in those ranges of the text, in order."""
+        """Return tags for the words and punctuation marks in those ranges of the text, in order."""
         windows: list[_Window] = []
         for start, end in ranges:
             windows += self._iter_windows(text, start, end)
         windows.sort(key=lambda window: len(window.token_ids))  # so that batches need less padding
-        # A CPU gains nothing from a batch, and its int8 scales would depend on the other rows.
-        batch_size = _GPU_BATCH_SIZE if self._profile.is_accelerator else 1
+        predictions = self._predict_distinct([window.token_ids for window in windows])
 
         tags_by_start: dict[int, Tag] = {}
-        for batch_start in range(0, len(windows), batch_size):
-            batch = windows[batch_start : batch_start + batch_size]
-            token_ids = [window.token_ids for window in batch]
-            predictions = self._memory.map_in_batches(self._predict, token_ids, _WINDOW_BYTES)
-            for window, probabilities in zip(batch, predictions, strict=True):
-                for word in window.words:
-                    tag = Tag(word.start, word.end, *probabilities[word.token_index])
-                    # A word that is in two windows keeps the tag that is more likely a name.
-                    earlier = tags_by_start.get(word.start)
-                    if earlier is None or tag.name_probability >= earlier.name_probability:
-                        tags_by_start[word.start] = tag
+        for window in windows:
+            probabilities = predictions[window.token_ids]
+            for word in window.words:
+                tag = Tag(word.start, word.end, *probabilities[word.token_index])
+                # A word that is in two windows keeps the tag that is more likely a name.
+                earlier = tags_by_start.get(word.start)
+                if earlier is None or tag.name_probability >= earlier.name_probability:
+                    tags_by_start[word.start] = tag
         return sorted(tags_by_start.values())
+
+    def _predict_distinct(
+        self, windows: Sequence[tuple[int, ...]]
+    ) -> dict[tuple[int, ...], list[list[float]]]:
+        """Return the probabilities by window. A text that repeats itself has few distinct ones."""
+        distinct = list(dict.fromkeys(windows))
+        # A CPU gains nothing from a batch, and its int8 scales would depend on the other rows.
+        batch_size = _GPU_BATCH_SIZE if self._profile.is_accelerator else 1
+        predictions = []
+        for start in range(0, len(distinct), batch_size):
+            batch = distinct[start : start + batch_size]
+            predictions += self._memory.map_in_batches(self._predict, batch, _WINDOW_BYTES)
+        return dict(zip(distinct, predictions, strict=True))
 
     def _iter_windows(self, text: str, start: int, end: int) -> Iterator[_Window]:
         """Tokenize `text[start:end]`, and yield it in windows that the model can take."""
@@ -135,7 +145,10 @@ class Tagger:
                     word_end = word_ends[word_ids[index]]
                     words.append(_WindowWord(token_index, token_starts[index], word_end))
             window_ids = token_ids[window_start:window_end]
-            yield _Window((self._cls_token_id, *window_ids, self._sep_token_id), words)
+            window_text = text[token_starts[window_start] : token_ends[window_end - 1]]
+            # A long run of figures and punctuation holds no name. The patterns still read it.
+            if len(window_ids) < _MIN_WINDOW_TOKENS or _LETTER.search(window_text):
+                yield _Window((self._cls_token_id, *window_ids, self._sep_token_id), words)
             window_start = next_start
 
     @torch.inference_mode()

@@ -3,17 +3,16 @@
 import shutil
 import socket
 import sqlite3
-import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import count, cycle
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from locket_app.core.errors import InputError, UnavailableError
 from locket_app.core.messages import Message
+from locket_app.core.temporary_files import temporary_folder
 from locket_app.data.demo.records import load_organisations
 from locket_app.serving.caller import Caller
 from locket_app.serving.request import parse_request
@@ -60,8 +59,8 @@ def copy_home_temporarily(home: Home) -> Iterator[Home]:
     """
     home.cache.mkdir(exist_ok=True)
     # Deleting an adapter looks for this prefix, to remove the copy of a running or killed run.
-    with tempfile.TemporaryDirectory(prefix="bench-", dir=home.cache) as folder:
-        copy = Home(Path(folder))
+    with temporary_folder(home.cache, prefix="bench-") as folder:
+        copy = Home(folder)
         shutil.copy(home.settings_file, copy.settings_file)
         with AdapterStore(home).hold_off_deletions(_MAX_DELETION_SECONDS):
             _copy_loras(home, copy)

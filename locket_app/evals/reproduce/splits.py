@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from locket_app.core.errors import UnavailableError
 from locket_app.core.files import require_format_version, write_json
 from locket_app.data.readers.files import SourceFile
 from locket_app.data.scrub.spans import Span
@@ -77,14 +78,20 @@ def load_or_create_split(
     if not split_file.exists():
         excerpts = choose_excerpts(documents, scale, find_spans)
         write_json(split_file, {"format": FORMAT_VERSION, "places": excerpts})
-    stored = json.loads(split_file.read_bytes())
-    require_format_version(split_file, stored["format"], FORMAT_VERSION)
 
     def read_texts(stored_excerpts: list[list[int]]) -> list[str]:
         return [Excerpt(*offsets).text_in(documents).strip() for offsets in stored_excerpts]
 
-    members, held_out = stored["places"]
-    return CorpusSplit(read_texts(members), read_texts(held_out))
+    try:
+        stored = json.loads(split_file.read_bytes())
+        require_format_version(split_file, stored["format"], FORMAT_VERSION)
+        members, held_out = stored["places"]
+        return CorpusSplit(read_texts(members), read_texts(held_out))
+    except (ValueError, LookupError, TypeError):
+        # A new split could differ from the one that the adapters beside it were trained on.
+        raise UnavailableError(
+            f"{split_file} is damaged. Delete its folder, and run the reproduction again."
+        ) from None
 
 
 def choose_excerpts(

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from locket_app.core.errors import InputError, MissingSecretError, UnavailableError
 from locket_app.core.files import require_format_version, write_json
+from locket_app.core.temporary_files import delete_abandoned
 from locket_app.store.sealing.cipher import BrokenSealError, Seal
 from locket_app.store.sealing.sealed_file import SEALED_SUFFIX, read_secret_id, reseal
 from locket_app.store.sealing.secret_storage import (
@@ -119,6 +120,9 @@ class HomeSecret:
                     reseal(file, new_secret.seal)
                 except (BrokenSealError, UnavailableError):
                     damaged_files.append(file)
+            # The temporary file of a write that was killed would still open with an old secret.
+            for folder_name in _FOLDERS_WITH_SEALED_FILES:
+                delete_abandoned(self.root / folder_name, recursive=True)
             self._write_record(_Record(new_id))
             return new_secret, damaged_files
 

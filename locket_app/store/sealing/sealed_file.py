@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from locket_app.core.files import require_format_version, write_atomically
+from locket_app.core.files import DamagedFormatError, require_format_version, write_atomically
 from locket_app.store.sealing.cipher import (
     FORMAT_VERSION,
     MIN_SEALED_BYTES,
@@ -94,5 +94,8 @@ def reseal(path: Path, seal: Seal) -> None:
 def _read_and_decrypt(path: Path) -> tuple[Header, bytes]:
     sealed = path.read_bytes()
     header = parse_header(sealed)
-    require_format_version(path, header.format, FORMAT_VERSION)
+    try:
+        require_format_version(path, header.format, FORMAT_VERSION)
+    except DamagedFormatError:
+        raise BrokenSealError from None
     return header, find_secret(header.secret_id).seal.decrypt(sealed)

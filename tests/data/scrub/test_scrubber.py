@@ -14,6 +14,7 @@ from locket_app.core.errors import UnavailableError
 from locket_app.data.scrub import detectors
 from locket_app.data.scrub.operators import Replacer
 from locket_app.data.scrub.scrubber import Scrubber
+from locket_app.data.scrub.spans import Span
 from locket_app.data.scrub.tagger import CASED_MODEL, Tagger
 
 pytestmark = pytest.mark.demo
@@ -98,8 +99,50 @@ def test_no_value_is_lost_between_chunks(shift):
     assert mask(text) == f"{padding}[MASK] [MASK]{padding}"
 
 
-def test_a_value_is_found_after_a_huge_unbroken_word():
-    assert mask("x" * 50_000 + " bob@corp.local").endswith("x [MASK]")
+def record_calls(monkeypatch, owner, name):
+    """Return a list that receives the last argument of each call."""
+    calls = []
+    function = getattr(owner, name)
+
+    def record_and_call(*arguments):
+        calls.append(arguments[-1])
+        return function(*arguments)
+
+    monkeypatch.setattr(owner, name, record_and_call)
+    return calls
+
+
+@pytest.mark.parametrize("piece", ["x", "7", "Ab3", "\u0301\u0323"])
+def test_a_huge_word_is_masked_unread_and_its_neighbours_are_found(monkeypatch, piece):
+    chunks = record_calls(monkeypatch, detectors, "find_patterns")
+    text = f"Ask Margaret Thornbury; {piece * 200_000}; or bob@corp.local."
+    assert mask(text) == "Ask [MASK]; [MASK]; or [MASK]."
+    assert sum(map(len, chunks)) < 1000
+
+
+def test_the_model_skips_a_run_of_figures_which_is_masked_all_the_same(monkeypatch):
+    batches = record_calls(monkeypatch, Tagger, "_predict")
+    figures = " ".join(map(str, range(100, 1500)))
+    masked = mask(f"{figures} came from Margaret Thornbury")
+    assert masked.replace("[MASK]", "").split() == ["came", "from"]
+    assert sum(map(len, batches)) <= 3
+
+
+def test_the_model_reads_a_repeated_window_once(monkeypatch):
+    batches = record_calls(monkeypatch, Tagger, "_predict")
+    assert mask("We met Margaret Thornbury.\n" * 500) == "We met [MASK].\n" * 500
+    assert sum(map(len, batches)) <= 3
+
+
+def test_a_very_long_value_is_masked_where_it_is_repeated(monkeypatch):
+    value = " ".join(f"zq{letter}{other}" for letter in "abcdefghijkl" for other in "mnopqrstuv")
+
+    def find_only_the_first(text):
+        return [Span(0, len(value), "ID_NUMBER")]
+
+    monkeypatch.setattr(detectors, "find_patterns", find_only_the_first)
+    monkeypatch.setattr(detectors, "find_names", lambda *arguments: [])
+    assert mask(f"{value}; and again; {value}") == "[MASK]; and again; [MASK]"
 
 
 FRAGMENTS = st.sampled_from(["Mr ", "Ada", " 12 ", "Elm St", "\n", "\ud800"]) | st.text()

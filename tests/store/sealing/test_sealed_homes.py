@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 
 import pytest
 from peft import PeftModel
@@ -212,8 +213,23 @@ def test_show_never_creates_a_secret_and_finds_it_without_seal_json(home, run):
     assert run("secret", "show") == secret
 
 
-def test_a_change_of_secret_names_a_damaged_file_and_changes_the_rest(home, sealed, run):
+@pytest.mark.skipif(sys.platform == "win32", reason="there, the file's age decides")
+def test_the_next_command_deletes_what_a_killed_change_of_secret_left(home, sealed, run):
     file = home.adapters / "clinic" / f"{WEIGHTS_FILE}.sealed"
-    file.write_bytes(file.read_bytes().replace(b"sealed\n\1", b"sealed\n\2"))  # its format version
+    leftovers = [
+        file.with_name(f".{file.name}.k3_x9a0b.locket-tmp"),
+        file.with_name(f".{file.name}.k3_x9a0b"),  # as earlier releases named it
+        home.root / ".seal.json.k3_x9a0b.locket-tmp",
+    ]
+    for leftover in leftovers:
+        leftover.write_bytes(file.read_bytes())
+    run("secret", "status")
+    assert not any(leftover.exists() for leftover in leftovers)
+
+
+@pytest.mark.parametrize("version", [b"\0", b"\2"])
+def test_a_change_of_secret_names_a_damaged_file_and_changes_the_rest(home, sealed, run, version):
+    file = home.adapters / "clinic" / f"{WEIGHTS_FILE}.sealed"
+    file.write_bytes(file.read_bytes().replace(b"sealed\n\1", b"sealed\n" + version))
     assert str(file) in run("secret", "change", status=1)
     assert start_service(home).route(LAWFIRM_KEY, "Hi").unlocked
