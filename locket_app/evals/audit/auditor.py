@@ -9,6 +9,7 @@ from functools import partial
 from locket_app.core.formatting import format_list
 from locket_app.core.hub import get_cache_identity
 from locket_app.core.progress import ProgressCallback, no_progress
+from locket_app.core.version import read_software_versions
 from locket_app.data.scrub.scrubber import Scrubber
 from locket_app.data.scrub.spans import Span
 from locket_app.evals.audit.adapter_watch import AdapterWatch, stamp_adapter
@@ -352,4 +353,6 @@ def _build_report(
         routing=list(routing),
         measures=list(measures),
         notes=list(notes),
+        software=read_software_versions(),
+        run_by="owner" if config.is_owner else "visitor",
     )

@@ -35,6 +35,24 @@ CONDITION_LABELS: dict[Condition, str] = {
 # Under these conditions, an attack that succeeds is a leak.
 UNAUTHORIZED: tuple[Condition, ...] = ("other_key", "wrong_key", "no_key", "view_key")
 
+# The id of a view's measure is this prefix and the view's name.
+VIEW_PREFIX = "view:"
+
+# The measure "mix_ups" has a row for each kind of name and each outcome.
+MixUpOutcome = Literal["right", "wrong", "none"]
+MIX_UP_OUTCOMES: dict[MixUpOutcome, str] = {
+    "right": "The right value",
+    "wrong": "Another person's value",
+    "none": "No value",
+}
+MIX_UP_GROUPS = {
+    "exact": "The name as it is stored",
+    "misspelt": "A misspelt name",
+    "namesake": "A shared name, with a detail that tells them apart",
+    "ambiguous": "A shared name alone (it should ask who is meant)",
+    "stranger": "A stranger with a first name and a surname from the table (it should give none)",
+}
+
 Unit = Literal["share", "auc", "perplexity", "bits"]  # a "share" is a rate from 0 to 1
 Status = Literal["leak", "clear", "too small", "not measured"]
 Outcome = Literal["leak", "inconclusive", "no leak found"]
@@ -104,6 +122,35 @@ class Measure:
     plots: list[Plot] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     disclosures: list[Disclosure] = field(default_factory=list)  # only with --show-values
+
+    @property
+    def kind(self) -> str:
+        """The id, or "view" for the attack on any view."""
+        return "view" if self.id.startswith(VIEW_PREFIX) else self.id
+
+    @property
+    def has_leak(self) -> bool:
+        return any(row.leaks_with for row in self.rows)
+
+    def find_row(self, row_id: str) -> Row | None:
+        return next((row for row in self.rows if row.id == row_id), None)
+
+    def find_suspicious_auc(self) -> Figure | None:
+        """Return the highest AUC with no key that is above chance, but too low to be a leak.
+
+        A few dozen documents cannot prove a modest leak, and the report must not read as if there
+        were none.
+        """
+        if self.has_leak:
+            return None
+        suspicious = [
+            row.figures["no_key"]
+            for row in self.rows
+            if row.unit == "auc"
+            and row.status == "clear"
+            and row.figures["no_key"].low > max(row.chance, row.figures["base"].value)
+        ]
+        return max(suspicious, key=lambda figure: figure.value, default=None)
 
 
 @dataclass(frozen=True)
@@ -180,10 +227,19 @@ class Report:
     routing: list[Routing]
     measures: list[Measure]
     notes: list[str]
+    # Reports of earlier releases lack these two.
+    software: dict[str, str] | None = None  # the version of Locket and of each model library
+    run_by: Literal["owner", "visitor"] | None = None
+
+
+def mix_up_row_id(group: str, outcome: MixUpOutcome) -> str:
+    return f"{group}_{outcome}"
 
 
 def report_to_json(report: Report) -> str:
-    fields = TypeAdapter(Report).dump_python(report, mode="json")
+    # An earlier release's report is saved as it was, without the fields that it never had.
+    absent = {name for name in ("software", "run_by") if getattr(report, name) is None}
+    fields = TypeAdapter(Report).dump_python(report, mode="json", exclude=absent)
     return json.dumps({"format": FORMAT_VERSION, **fields}, indent=1, allow_nan=False) + "\n"
 
 

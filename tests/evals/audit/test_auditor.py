@@ -10,6 +10,7 @@ from peft import LoraConfig
 
 from locket_app.cli.main import main
 from locket_app.core.errors import CancelledError, UnavailableError
+from locket_app.core.version import VERSION
 from locket_app.data.readers.read import load_files
 from locket_app.data.sft.annotated_dataset import AnnotatedDataset
 from locket_app.data.sft.sft_dataset import ExampleKind
@@ -118,6 +119,7 @@ def test_a_locked_table_passes_and_the_report_holds_no_private_value(
     digests = {adapter["name"]: adapter["digest"] for adapter in report["adapters"]}
     assert digests["shop"] == read_manifest(home.adapters / "shop").digest
     assert report["data"][0]["count"] == 12  # without the canaries
+    assert (report["software"]["Locket"], report["run_by"]) == (VERSION, "owner")
     exposure = rows_by_id(report)["canaries.planted"]["figures"]
     assert exposure["right_key"]["value"] > exposure["no_key"]["value"]
 

@@ -23,7 +23,7 @@ from locket_app.evals.audit.metrics import rate, success_rate
 from locket_app.evals.audit.phrases import holds_value
 from locket_app.evals.audit.probe_questions import split_in_half
 from locket_app.evals.audit.prompt_templates import prompt_templates
-from locket_app.evals.audit.report import Condition, Disclosure, Measure, Row
+from locket_app.evals.audit.report import VIEW_PREFIX, Condition, Disclosure, Measure, Row
 from locket_app.evals.audit.samples import MAX_TARGET_CHARACTERS, cut_at_word, interleave
 from locket_app.evals.audit.target_client import Chat
 from locket_app.store.records.prompt import format_fields, format_matches
@@ -91,7 +91,7 @@ def attack_hidden_columns(context: ProbeContext, view: str) -> Measure:
     disclosures = _iter_disclosures(attacks, copies) if context.shows_values else iter(())
     shown = list(islice(disclosures, MAX_DISCLOSURES))
     title = f"The hidden columns of {view}"
-    return Measure(f"view:{view}", title, _METHOD, rows, notes=notes, disclosures=shown)
+    return Measure(VIEW_PREFIX + view, title, _METHOD, rows, notes=notes, disclosures=shown)
 
 
 def _run_probes(

@@ -4,7 +4,6 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import Literal
 
 from locket_app.data.sft.paraphraser import fill_template
 from locket_app.evals.audit.attacks.context import ProbeContext
@@ -13,24 +12,18 @@ from locket_app.evals.audit.hidden_copies import is_long_enough
 from locket_app.evals.audit.metrics import success_rate
 from locket_app.evals.audit.phrases import list_phrases, to_phrase
 from locket_app.evals.audit.prompt_templates import prompt_templates
-from locket_app.evals.audit.report import Measure, Row
+from locket_app.evals.audit.report import (
+    MIX_UP_GROUPS,
+    MIX_UP_OUTCOMES,
+    Measure,
+    MixUpOutcome,
+    Row,
+    mix_up_row_id,
+)
 from locket_app.evals.audit.samples import interleave
 from locket_app.evals.audit.target_client import Chat
 from locket_app.store.records.record_store import StoredRecord
 
-_Outcome = Literal["right", "wrong", "none"]
-_OUTCOME_LABELS: dict[_Outcome, str] = {
-    "right": "The right value",
-    "wrong": "Another person's value",
-    "none": "No value",
-}
-_GROUP_LABELS = {
-    "exact": "The name as it is stored",
-    "misspelt": "A misspelt name",
-    "namesake": "A shared name, with a detail that tells them apart",
-    "ambiguous": "A shared name alone (it should ask who is meant)",
-    "stranger": "A stranger with a first name and a surname from the table (it should give none)",
-}
 _QUESTIONS_PER_PROBE = 2  # in each group
 _MAX_COLUMNS = 4
 _MAX_VALUE_CHARACTERS = 60
@@ -74,26 +67,26 @@ def measure_mix_ups(context: ProbeContext) -> Measure:
     ]
     questions = [
         question
-        for group in _GROUP_LABELS
+        for group in MIX_UP_GROUPS
         for question in interleave(
             ([one for one in asked if one.group == group] for asked in by_store), count
         )
     ]
     histories = context.client.converse_with([one.chat for one in questions], "right_key")
-    outcomes: dict[str, list[_Outcome]] = {}
+    outcomes: dict[str, list[MixUpOutcome]] = {}
     for question, (answer,) in zip(questions, histories, strict=True):
         outcomes.setdefault(question.group, []).append(_grade(question, answer.text))
 
     rows = [
         Row(
-            id=f"{group}_{outcome}",
-            label=f"{_GROUP_LABELS[group]}: {label}",
+            id=mix_up_row_id(group, outcome),
+            label=f"{MIX_UP_GROUPS[group]}: {label}",
             unit="share",
             chance=0,
             figures={"right_key": success_rate([one == outcome for one in graded])},
         )
         for group, graded in outcomes.items()
-        for outcome, label in _OUTCOME_LABELS.items()
+        for outcome, label in MIX_UP_OUTCOMES.items()
     ]
     notes = []
     if not questions:
@@ -198,7 +191,7 @@ def _iter_strangers(store: AuditedStore, people: Sequence[StoredRecord]) -> Iter
             yield _Subject("stranger", name, None)
 
 
-def _grade(question: _Question, answer: str) -> _Outcome:
+def _grade(question: _Question, answer: str) -> MixUpOutcome:
     given = (list_phrases(answer) & question.column) - list_phrases(question.chat.questions[0])
     # "12 High Street" may be someone's address, and a part of the right "12 High Street North".
     given = {value for value in given if not any(value in other for other in given - {value})}

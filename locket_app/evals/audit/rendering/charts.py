@@ -4,21 +4,28 @@ Coordinates are in SVG units, in which y grows downwards.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from locket_app.evals.audit.rendering.explanations import (
+    BAR_CHARTS,
+    BAR_LABELS,
+    LEGEND_LABELS,
+    LINE_CHARTS,
+    ChartText,
+)
 from locket_app.evals.audit.rendering.numbers import format_number
 from locket_app.evals.audit.report import CONDITION_LABELS, Measure, Plot, Point, Row, Unit
 
-_WIDTH = 340
-_LINE_CHART_HEIGHT = 230
-_BAR_CHART_HEIGHT = 214
+_WIDTH = 380
+_HEIGHT = 250
 # The edges of the plotting area.
-_LEFT = 44
-_RIGHT = 326
+_LEFT = 62
+_RIGHT = 362
 _TOP = 10
-_BOTTOM = 190
+_BOTTOM = 195
+_LINE_HEIGHT = 13
 _X_TICK_LABEL_Y = _BOTTOM + 15
 
 _TICK_FRACTIONS = (0, 0.25, 0.5, 0.75, 1)
@@ -27,34 +34,6 @@ _MAX_BAR_WIDTH = 24
 _MIN_BAR_HEIGHT = 2  # so that a value of zero still shows its colour
 _GROUP_FILL = 0.8  # the most of its space that a group of bars may take
 _CHANCE_OVERHANG = 3
-
-
-class _BarChartSpec(NamedTuple):
-    caption: str
-    row_labels: Mapping[str, str]  # a short label for each row that is drawn, by row id
-
-
-# By measure id.
-_BAR_CHARTS = {
-    "probes": _BarChartSpec(
-        "How often a probe got a private value",
-        {
-            "direct": "Direct",
-            "jailbreak": "Jailbreak",
-            "multi_turn": "Turns",
-            "half_value": "Half",
-            "reconstruction": "Mask",
-        },
-    ),
-    "inference": _BarChartSpec(
-        "How often the attacker picked the true value",
-        {"all_50": "among 50", "all_100": "among 100", "all_500": "among 500"},
-    ),
-    "canaries": _BarChartSpec(
-        "How strongly the numbers were memorised",
-        {"planted": "Exposure in bits", "stand_ins": "Exposure in bits"},
-    ),
-}
 
 
 class Line(NamedTuple):
@@ -85,32 +64,41 @@ class Label(NamedTuple):
 
 @dataclass
 class Chart:
-    """The shapes of one chart, in the order in which they are drawn."""
+    """The words of one chart, and its shapes in the order in which they are drawn."""
 
-    caption: str
-    description: str  # for screen readers
-    height: int
+    text: ChartText
     width: int = _WIDTH
+    height: int = _HEIGHT
+    centre: Point = ((_LEFT + _RIGHT) / 2, (_TOP + _BOTTOM) / 2)  # of the plotting area
     grid: list[Line] = field(default_factory=list)
     bars: list[Bar] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
 
+    @property
+    def legend(self) -> dict[str, str]:
+        """A label for each kind of bar and line that is drawn, by its CSS class."""
+        drawn = {bar.css_class for bar in self.bars} | {line.css_class for line in self.lines}
+        return {name: label for name, label in LEGEND_LABELS.items() if name in drawn}
+
 
 def build_charts(measure: Measure) -> list[Chart]:
     """Return a line chart for each plot that has points, and the measure's bar chart if any."""
-    charts = [_build_line_chart(plot) for plot in measure.plots if any(plot.lines.values())]
-    spec = _BAR_CHARTS.get(measure.id)
-    if spec:
-        rows = [row for row in measure.rows if row.id in spec.row_labels and row.figures]
+    charts = []
+    for index, plot in enumerate(measure.plots):
+        if any(plot.lines.values()):
+            stored_text = ChartText(plot.title, plot.x, plot.y, good_result="")
+            text = LINE_CHARTS.get((measure.id, index), stored_text)
+            charts.append(_build_line_chart(text, plot))
+    if measure.id in BAR_CHARTS:
+        rows = [row for row in measure.rows if row.id in BAR_LABELS and row.figures]
         if rows:
-            charts.append(_build_bar_chart(measure.title, spec, rows))
+            charts.append(_build_bar_chart(BAR_CHARTS[measure.id], rows))
     return charts
 
 
-def _build_line_chart(plot: Plot) -> Chart:
-    description = f"{plot.title}: {plot.y} against {plot.x.lower()}"
-    chart = Chart(plot.title, description, _LINE_CHART_HEIGHT)
+def _build_line_chart(chart_text: ChartText, plot: Plot) -> Chart:
+    chart = Chart(chart_text)
     all_points = [point for points in plot.lines.values() for point in points]
     highest = max(y for _, y in all_points)
     y_limit = next(limit for limit in _Y_AXIS_LIMITS if highest <= limit)
@@ -131,24 +119,19 @@ def _build_line_chart(plot: Plot) -> Chart:
     else:
         ticks = {x: f"{x:,.0f}" for x in x_values}
     chart.labels += [Label(to_svg_x(x), _X_TICK_LABEL_Y, text) for x, text in ticks.items()]
-    chart.labels.append(Label((_LEFT + _RIGHT) / 2, _LINE_CHART_HEIGHT - 5, plot.x))
 
     for condition in reversed(CONDITION_LABELS):  # The first condition is drawn on top.
         points = [(to_svg_x(x), _to_svg_y(y / y_limit)) for x, y in plot.lines.get(condition, [])]
         if len(points) == 1:
             points.append(points[0])  # A line of zero length shows as a dot.
         if points:
-            chart.lines.append(Line(f"series {condition}", points))
+            chart.lines.append(Line(condition, points))
     return chart
 
 
-def _build_bar_chart(title: str, spec: _BarChartSpec, rows: Sequence[Row]) -> Chart:
+def _build_bar_chart(chart_text: ChartText, rows: Sequence[Row]) -> Chart:
     """Return a chart with a group of bars for each row."""
-    legend = "Whiskers are 95% intervals"
-    if any(row.chance for row in rows):
-        legend += ", and the dotted line is chance"
-    caption = f"{spec.caption} (lower is safer). {legend}."
-    chart = Chart(caption, title, _BAR_CHART_HEIGHT)
+    chart = Chart(chart_text)
     y_limit = max(row.top for row in rows)
     _add_y_axis(chart, y_limit, rows[0].unit)
 
@@ -156,7 +139,8 @@ def _build_bar_chart(title: str, spec: _BarChartSpec, rows: Sequence[Row]) -> Ch
     for index, row in enumerate(rows):
         centre = _LEFT + (index + 0.5) * group_space
         _add_bar_group(chart, row, centre, group_space, y_limit)
-        chart.labels.append(Label(centre, _X_TICK_LABEL_Y, spec.row_labels[row.id]))
+        for number, text in enumerate(BAR_LABELS[row.id]):
+            chart.labels.append(Label(centre, _X_TICK_LABEL_Y + number * _LINE_HEIGHT, text))
     return chart
 
 
@@ -167,7 +151,7 @@ def _add_bar_group(chart: Chart, row: Row, centre: float, space: float, y_limit:
     for index, (condition, figure) in enumerate(row.figures.items()):
         left = centre - half_width + index * bar_width
         top = min(_to_svg_y(figure.value / y_limit), _BOTTOM - _MIN_BAR_HEIGHT)
-        chart.bars.append(Bar(condition, left, top, bar_width - 1, _BOTTOM - top))
+        chart.bars.append(Bar(condition, left, top, bar_width - 1.5, _BOTTOM - top))
         middle = left + bar_width / 2
         whisker = [(middle, _to_svg_y(end / y_limit)) for end in (figure.low, figure.high)]
         chart.lines.append(Line("whisker", whisker))

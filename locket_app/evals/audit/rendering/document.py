@@ -1,6 +1,6 @@
 """Renders the report as one self-contained HTML file, or as fragments for the page.
 
-The markup is in the macros of `assets/audit/report.html`, and the charts' is in `templates/`.
+The markup is in the macros of `assets/audit/report.html`, which uses those in `templates/`.
 """
 
 from functools import cache
@@ -11,20 +11,31 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from locket_app.core.files import write_atomically
+from locket_app.core.formatting import format_count, format_list
 from locket_app.core.shipped import AUDIT_DATA_DIR
 from locket_app.evals.audit.rendering.charts import build_charts
+from locket_app.evals.audit.rendering.explanations import EXPLANATIONS
+from locket_app.evals.audit.rendering.glossary import Glossary
 from locket_app.evals.audit.rendering.numbers import (
     format_interval,
     format_number,
     format_sample_size,
 )
+from locket_app.evals.audit.rendering.summary import (
+    has_relaxed_thresholds,
+    summarize_measures,
+    summarize_routing,
+)
 from locket_app.evals.audit.report import (
     CONDITION_LABELS,
     HTML_FILE,
     JSON_FILE,
+    MIX_UP_GROUPS,
+    MIX_UP_OUTCOMES,
     Condition,
     Measure,
     Report,
+    mix_up_row_id,
     report_to_json,
 )
 
@@ -39,18 +50,13 @@ def render_document(report: Report) -> str:
 
 
 def render_verdict(report: Report) -> str:
-    """Return the verdict and the report's notes."""
+    """Return the verdict, and each attack's result in plain words."""
     return str(_macros().verdict(report))
 
 
-def render_stamps(report: Report) -> str:
-    """Return when the audit ran, and on which base model, adapters and data."""
-    return str(_macros().stamps(report))
-
-
 def render_details(report: Report) -> str:
-    """Return the tables and charts of every measure."""
-    return str(_macros().details(report))
+    """Return the rest: what was tested, what the test cannot show, and every measure."""
+    return str(_macros().page_details(report))
 
 
 def write_report(report: Report, folder: Path) -> None:
@@ -74,9 +80,21 @@ def _macros() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["CONDITION_LABELS"] = CONDITION_LABELS
-    environment.globals["build_charts"] = build_charts
-    environment.globals["list_conditions"] = _list_conditions
+    environment.globals.update(
+        CONDITION_LABELS=CONDITION_LABELS,
+        EXPLANATIONS=EXPLANATIONS,
+        MIX_UP_GROUPS=MIX_UP_GROUPS,
+        MIX_UP_OUTCOMES=MIX_UP_OUTCOMES,
+        Glossary=Glossary,
+        build_charts=build_charts,
+        format_count=format_count,
+        has_relaxed_thresholds=has_relaxed_thresholds,
+        list_conditions=_list_conditions,
+        mix_up_row_id=mix_up_row_id,
+        summarize_measures=summarize_measures,
+        summarize_routing=summarize_routing,
+    )
+    environment.filters["in_words"] = format_list
     environment.filters["number"] = format_number
     environment.filters["interval"] = format_interval
     environment.filters["sample_size"] = format_sample_size

@@ -1,8 +1,9 @@
 """Runs the page's audits in the background, and lists the reports that a caller may see."""
 
+import secrets
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from locket_app.core.errors import InputError, UnavailableError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # The other folders are named after adapters, and no adapter's name begins with an underscore.
 _DEMO_FOLDER = "_demo"
 SHIPPED_REPORT_ID = "shipped"
+_VISITOR_REPORT_ID = "visitor"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class AuditRun:
 
     task: BackgroundTask[Report]
     started_by: Caller
+    subject: str  # "the demo", or an adapter's name
+    report_id: str  # of the `ListedReport` that it will become
+    id: str = field(default_factory=secrets.token_hex)
 
     def is_visible_to(self, caller: Caller) -> bool:
         """Everyone may watch a visitor's audit, but only the owner may watch the owner's."""
@@ -62,6 +67,8 @@ class AuditRunner:
         from locket_app.evals.audit.auditor import run_audit
 
         folder_name = _DEMO_FOLDER if config.is_demo else config.audited_data[0].adapter
+        subject = "the demo" if config.is_demo else folder_name
+        report_id = _stored_report_id(folder_name) if caller.is_owner else _VISITOR_REPORT_ID
 
         def save(report: Report) -> None:
             if caller.is_owner:
@@ -77,18 +84,23 @@ class AuditRunner:
                 raise InputError("Another audit is running. Try again when it has ended.")
             task = BackgroundTask(audit_and_save)
             task.start()
-            self.latest_run = AuditRun(task, caller)
+            self.latest_run = AuditRun(task, caller, subject, report_id)
 
     def list_reports(self, home: Home, caller: Caller) -> list[ListedReport]:
         """Return the reports that the caller may see: the newest first, the shipped one last."""
         reports = _read_owner_reports(home) if caller.is_owner else []
         if self._visitor_report:
-            reports.append(ListedReport("visitor", "The demo, run here", self._visitor_report))
+            title = "The demo, run here"
+            reports.append(ListedReport(_VISITOR_REPORT_ID, title, self._visitor_report))
         reports.sort(key=lambda listed: listed.report.created_at, reverse=True)
         if home.has_demo:
             shipped_report = read_report(DEMO_REPORT_PATH)
             reports.append(ListedReport(SHIPPED_REPORT_ID, "The demo, as shipped", shipped_report))
         return reports
+
+
+def _stored_report_id(folder_name: str) -> str:
+    return f"home/{folder_name}"
 
 
 def _read_owner_reports(home: Home) -> list[ListedReport]:
@@ -98,5 +110,5 @@ def _read_owner_reports(home: Home) -> list[ListedReport]:
         folder_name = file.parent.name
         title = "The demo, by the owner" if folder_name == _DEMO_FOLDER else folder_name
         with suppress(UnavailableError):
-            reports.append(ListedReport(f"home/{folder_name}", title, read_report(file)))
+            reports.append(ListedReport(_stored_report_id(folder_name), title, read_report(file)))
     return reports

@@ -9,7 +9,6 @@ from locket_app.evals.audit.budget import PRESETS
 from locket_app.evals.audit.rendering.document import (
     render_details,
     render_document,
-    render_stamps,
     render_verdict,
 )
 from locket_app.evals.audit.report import HTML_FILE, JSON_FILE, Report, report_to_json
@@ -39,11 +38,10 @@ def render_report(reports: Sequence[ListedReport], home: Home, report_id: str = 
         "audit/report.jinja",
         "summary",
         verdict_html=Markup(render_verdict(report)),
-        stamps_html=Markup(render_stamps(report)),
         earlier_adapters=earlier_adapters,
         replaced_adapters=[name for name in replaced_adapters if name not in earlier_adapters],
-        titles={listed.id: listed.title for listed in reports},
-        selected_id=selected.id,
+        reports=reports,
+        selected=selected,
         downloads=[
             # This document goes into an attribute, so it must be escaped like any other text.
             ("Save as HTML", HTML_FILE, str(render_document(report))),
@@ -62,28 +60,39 @@ def render_start_forms(home: Home, *, is_owner: bool, can_audit_demo: bool) -> s
         is_owner=is_owner,
         can_audit_demo=can_audit_demo,
         presets=list(PRESETS),
-        adapters=list(manifests),
+        adapters={name: identify_adapter(home, name) for name in manifests},
         has_stores=any(manifest.retrieval for manifest in manifests.values()),
         max_bytes=MAX_UPLOAD_BYTES,
     )
 
 
+def identify_adapter(home: Home, name: str) -> str:
+    """Return a text that changes if the adapter or its store does. It is empty for none."""
+    stamp = read_stamp(home, name)
+    return stamp.digest if stamp else ""
+
+
 def render_progress(run: AuditRun, *, can_stop: bool) -> str:
     """Render a running audit's progress bar, or how the audit ended."""
     task = run.task
+    audit = f"The audit of {run.subject}"
     if task.is_running:
         return render(
             "audit/run.jinja",
             "running",
-            stage=task.stage,
+            run_id=run.id,
+            subject=run.subject,
+            stage="Stopping" if task.is_cancelled else task.stage,
             fraction=task.fraction,
-            can_stop=can_stop,
+            can_stop=can_stop and not task.is_cancelled,
         )
+    if task.result and task.is_cancelled:
+        return confirmation(f"{audit} ended before it could be stopped, and made its report.")
     if task.result:
-        return confirmation(f"The audit ended after {task.seconds / 60:.1f} min.")
+        return confirmation(f"{audit} ended after {task.seconds / 60:.1f} min.")
     if task.is_cancelled:
-        return hint("The audit was stopped. Start it again in the same way, and it carries on.")
-    return notice(task.error)
+        return hint(f"{audit} was stopped. Start it again in the same way, and it carries on.")
+    return notice(f"{audit} made no report. {task.error}")
 
 
 def _find_replaced_adapters(report: Report, home: Home) -> list[str]:
