@@ -13,8 +13,9 @@ def compute_checksum(buffers: Iterable[bytes | memoryview]) -> str:
     CPUs have instructions for GMAC, which make it several times as fast as CRC-32 or SHA-256.
     """
     gmac = Cipher(algorithms.AES(bytes(16)), modes.GCM(bytes(12))).encryptor()
-    for buffer in map(memoryview, buffers):
-        for start in range(0, len(buffer), _CHUNK_BYTES):
-            gmac.authenticate_additional_data(buffer[start : start + _CHUNK_BYTES])
+    for buffer in buffers:
+        view = memoryview(buffer)
+        for start in range(0, len(view), _CHUNK_BYTES):
+            gmac.authenticate_additional_data(view[start : start + _CHUNK_BYTES])
     gmac.finalize()
     return gmac.tag.hex()

@@ -393,11 +393,11 @@ class ChatService:
                 f"The fallback, {name}, is missing, so Locket will not answer. "
                 "Restore it, or make one with `locket lock` or `locket train --policy mask`."
             )
+        notice = None
         if self._awaits_removal(name):
             substitute, description = self._substitute_fallback
             notice = f"The fallback is being trained again. In its place is {description}."
             return replace(substitute, name=name), notice
-        notice = None
         try:
             adapter = self.engine.lora_manager.get(name)
         except MissingSecretError:

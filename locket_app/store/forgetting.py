@@ -236,7 +236,7 @@ def _write_replacement(
     old_folder = replacement.version.folder
 
     pending_names = {source["name"] for source in replacement.pending_sources}
-    sets_by_name = {}
+    sets_by_name: dict[str, dict[str, Any]] = {}
     for file in (scrubbed_file(old_folder), pending_file(old_folder)):
         with suppress(DamagedSetsError):  # that data is lost already, and must not stop a deletion
             sets_by_name |= {dataset["name"]: dataset for dataset in read_sets(file)}

@@ -12,7 +12,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from locket_app.engine.priority import Priority
 from locket_app.serving.caller import Caller
-from locket_app.web.api.errors import StatusError
 from locket_app.web.client import (
     MAX_BODY_BYTES,
     MAX_UPLOAD_BYTES,
@@ -23,6 +22,7 @@ from locket_app.web.client import (
 from locket_app.web.owner import SIGN_IN_PATH, OwnerAuth
 from locket_app.web.request_limits import RequestLimits
 from locket_app.web.startup import Startup
+from locket_app.web.status_error import StatusError
 
 # The owner's uploads arrive in the request body, in base64 and with the files' names.
 _MAX_OWNER_BODY_BYTES = 2 * MAX_UPLOAD_BYTES

@@ -12,8 +12,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
 from locket_app.engine.priority import ActiveRequests, Priority, TimeShare
-from locket_app.web.api.errors import StatusError
 from locket_app.web.client import MAX_BODY_BYTES
+from locket_app.web.status_error import StatusError
 
 # While a higher priority is served, the others may send 200 requests at once, and then 20 a second.
 _SECONDS_PER_REQUEST = 0.005

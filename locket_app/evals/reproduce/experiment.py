@@ -59,7 +59,7 @@ class Experiment:
         job.submit(replace(plan, choices=ReadOptions(kind="documents")), to_source_files(texts))
         run_job(job, lambda status: self._progress(status.stage, status.share))
         if plan.issues_key:
-            claim_key(job, self._start_service().key_manager, self._progress)
+            claim_key(job, self._start_service().key_manager, self._progress, lambda key: None)
         job.remove()
 
     def audit(self, spec: AuditSpec, split: CorpusSplit, scale: Scale, folder: Path) -> Report:

@@ -11,17 +11,10 @@ from locket_app.core.redaction import redact_keys
 from locket_app.store.keys.throttle import RateLimitError
 from locket_app.web.api.requests import FieldError
 from locket_app.web.api.responses import NO_STORE_HEADERS
+from locket_app.web.status_error import StatusError
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS_WHEN_BUSY = 1
-
-
-class StatusError(LocketError):
-    """An error that names its own HTTP status."""
-
-    def __init__(self, message: str, status: HTTPStatus) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def to_public_error(error: Exception) -> LocketError:

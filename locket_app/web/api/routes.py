@@ -10,10 +10,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from locket_app.core.settings import Settings
 from locket_app.engine.priority import Priority
 from locket_app.web.api.completions import ChatCompletions
-from locket_app.web.api.errors import StatusError, make_error_response
+from locket_app.web.api.errors import make_error_response
 from locket_app.web.api.responses import MODEL_CARD
 from locket_app.web.request_limits import RequestLimits
 from locket_app.web.startup import Startup
+from locket_app.web.status_error import StatusError
 
 _PREFIX = "/v1"
 _COMPLETIONS_PATH = "/chat/completions"

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 
 from locket_app.core.errors import InputError
 from locket_app.core.formatting import format_count, format_list
-from locket_app.store.adapter_store import AdapterVersion
 from locket_app.store.people import erase_person
 from locket_app.store.records.erasure import find_records, find_source_ids
 from locket_app.store.records.identity import split_name
@@ -16,6 +15,7 @@ from locket_app.store.records.record_store import (
     StoredRecord,
     read_store,
 )
+from locket_app.store.versions import AdapterVersion
 from locket_app.web.ui.action_tab import Parts
 from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.data.context import DataContext
