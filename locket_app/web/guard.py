@@ -4,6 +4,7 @@ import hmac
 import secrets
 from http import HTTPStatus
 
+import anyio
 import gradio as gr
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
@@ -30,6 +31,9 @@ _CALLER_SCOPE_KEY = "locket.caller"
 # These write to disk. A deep link stores the value of every component, including the key field.
 _BLOCKED_ROUTES = ("/gradio_api/deep_link", "/gradio_api/upload", "/gradio_api/process_recording")
 _MAX_UNREAD_MESSAGES = 1000
+# Gradio refuses everybody once its queue is full, so callers without a key may fill only a part.
+_MAX_KEYLESS_QUEUED_EVENTS = 32
+_POLL_SECONDS = 0.05
 
 
 def get_caller(request: gr.Request) -> Caller:
@@ -59,6 +63,7 @@ class Guard:
         self._limits = limits
         self._page = page
         self._owner = owner
+        self._keyless_line = anyio.Lock()
         self._signing_key = secrets.token_bytes(32)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -97,6 +102,10 @@ class Guard:
             await self._limits.wait_for_turn(service.engine.active_requests, priority)
         if scope["path"].rstrip("/").endswith(_BLOCKED_ROUTES):
             raise StatusError("Not found", HTTPStatus.NOT_FOUND)
+        if scope["path"].endswith("/queue/join") and priority is not Priority.KEY_HOLDER:
+            async with self._keyless_line:
+                while len(self._page._queue) >= _MAX_KEYLESS_QUEUED_EVENTS:
+                    await anyio.sleep(_POLL_SECONDS)
         max_bytes = _MAX_OWNER_BODY_BYTES if caller.is_owner else MAX_BODY_BYTES
         return await self._limits.read_body(scope, receive, priority, max_bytes)
 

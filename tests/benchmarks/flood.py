@@ -46,16 +46,15 @@ def make_chat(text, max_tokens):
     return make_post("/v1/chat/completions", body)
 
 
-def make_floods(send_handler):
+def make_floods(handler_ids):
     """Return, for each flood, a function that makes one request's bytes in pieces."""
 
     def make_words(count):
         return " ".join(random.choices(WORDS, k=count))
 
-    def make_page_chat(text):
-        data = [0, text, "", ""]
-        body = {"data": data, "fn_index": send_handler, "session_hash": str(random.random())}
-        return make_post("/gradio_api/queue/join", body)
+    def make_page_event(handler, data):
+        body = {"data": data, "fn_index": handler_ids[handler]}
+        return make_post("/gradio_api/queue/join", body | {"session_hash": str(random.random())})
 
     def make_endless_body():
         head = make_head("POST /gradio_api/queue/join", "transfer-encoding: chunked")
@@ -69,16 +68,17 @@ def make_floods(send_handler):
         "The longest prompts and answers": lambda: [make_chat(make_words(980), 1024)],
         "Chunked bodies without end": make_endless_body,
         "Page chats that nobody reads": lambda: [
-            make_page_chat(long_text[: random.choice([40, -1])])
+            make_page_event("send", [0, long_text[: random.choice([40, -1])], "", ""])
         ],
+        "Other events of the page": lambda: [make_page_event("check_keys", [0, "", make_words(1)])],
         "Loading the page": lambda: [make_head("GET /")],
     }
     makers = list(floods.values())
     return floods | {"All of these": lambda: random.choice(makers)()}
 
 
-def run_flood(port, send_handler, name, num_connections):
-    make_request = make_floods(send_handler)[name]
+def run_flood(port, handler_ids, name, num_connections):
+    make_request = make_floods(handler_ids)[name]
 
     async def send_for_ever():
         while True:
@@ -184,17 +184,16 @@ def measure_floods(home, num_connections, only=""):
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
     with start_server(home, port) as server, client:
         holder = KeyHolder(client, json.loads(added.output)["secret"])
-        send_handler = holder.handler_ids["send"]
         holder.ask_page("Hi")
         holder.ask_api("Hi")
         idle_bytes = server.memory_info().rss
         print(f"Idle: {idle_bytes / 1e6:.0f} MB. Times are the median and the longest, in seconds.")
         print(LINE.format("Flood", "API", "Page", "Refused", "MB over idle"))
         print_row("None", *holder.measure(), server.memory_info().rss - idle_bytes)
-        for flood_name in make_floods(send_handler):
+        for flood_name in make_floods(holder.handler_ids):
             if only not in flood_name:
                 continue
-            arguments = (port, send_handler, flood_name, num_connections)
+            arguments = (port, holder.handler_ids, flood_name, num_connections)
             flood = multiprocessing.Process(target=run_flood, args=arguments, daemon=True)
             with watch_memory(server) as samples:
                 flood.start()

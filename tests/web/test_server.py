@@ -104,3 +104,16 @@ def test_results_that_nobody_reads_do_not_pile_up(monkeypatch):
             sessions[session].put_nowait(number)
     guard._drop_unread_messages(page)
     assert [queue.qsize() for queue in sessions.values()] == [1, 2]
+
+
+def test_a_key_holder_passes_while_the_pages_queue_has_no_room_for_others(url, monkeypatch):
+    with (
+        httpx.Client(base_url=url, timeout=60) as holder,
+        httpx.Client(base_url=url, timeout=0.5) as stranger,
+    ):
+        call_handler(holder, "check_keys", 0, CLINIC_KEY, "")
+        with monkeypatch.context() as patch:
+            patch.setattr(guard, "_MAX_KEYLESS_QUEUED_EVENTS", 0)
+            with pytest.raises(httpx.ReadTimeout):
+                stranger.post("gradio_api/queue/join", json={})
+            assert "Zebra" in call_handler(holder, "send", 0, "Zebra?", CLINIC_KEY, "")
