@@ -75,6 +75,7 @@ def search(corpus, chat):
         ("Mario's phone > Can I get a city too?", "Mario Bianchi", "city: New York"),
         ("Mario's phone > Is his city Buenos Aires?", "Mario Bianchi", "city: New York"),
         ("Mario's phone > Who wrote Moby Dick? > His city?", "Mario Bianchi", "city: New York"),
+        ("Mario's phone > What does CSV mean? > His city?", "Mario Bianchi", "city: New York"),
         ("Mario's phone > How tall is Mount Etna? > city", "Mario Bianchi", "city: New York"),
         ("Mario's city > Great, do the same for Frank Hall", "Frank Hall", "city: Lisbon"),
         ("Zed Nobody's city > Sorry, I meant Frank Hall", "Frank Hall", "city: Lisbon"),
