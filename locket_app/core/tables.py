@@ -190,13 +190,14 @@ def open_workbook(
 ) -> Iterator[list["Sheet"]]:
     """Provide a workbook's sheets. They are parsed lazily, so read them inside the block.
 
-    `size_advice` ends the error for a workbook that is too large. The default limits on its XML
-    tags and on the text of its cells suit a file that anyone may upload.
+    `size_advice` ends the error for a workbook that is too large. `max_tags` limits its XML tags,
+    and also its cells. The default limits suit a file that anyone may upload.
     """
     from locket_app.core.xlsx import Workbook  # here, because openpyxl is slow to import
 
     try:
-        yield Workbook(XmlArchive(content, max_unpacked_bytes, max_tags), max_characters).sheets
+        archive = XmlArchive(content, max_unpacked_bytes, max_tags)
+        yield Workbook(archive, max_cells=max_tags, max_characters=max_characters).sheets
     except InputError:
         raise
     except ArchiveLimitError as error:

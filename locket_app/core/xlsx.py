@@ -51,8 +51,10 @@ class _Relationship(NamedTuple):
 class Workbook:
     """A workbook's sheets, with the texts and number formats that they share."""
 
-    def __init__(self, archive: XmlArchive, max_characters: int) -> None:
+    def __init__(self, archive: XmlArchive, max_cells: int, max_characters: int) -> None:
         self._archive = archive
+        self._max_cells = max_cells
+        self._cell_count = 0
         self._max_characters = max_characters
         self._character_count = 0
 
@@ -79,15 +81,15 @@ class Workbook:
         """Yield the number and the cells of each row that has a value, up to its last value."""
         row_number = 0
         column = 0
-        cell_count = 0
+        cells_in_row = 0
         cells: dict[int, SheetCell] = {}  # by column, counted from 1
         texts: list[str] = []
         stored_value = ""
         for element in self._archive.iter_elements(sheet.part):
             name, _, attributes, text = element
             if name == "c":
-                cell_count += 1
-                check_limit(cell_count, _MAX_CELLS_IN_ROW, "cells in one row")
+                cells_in_row += 1
+                check_limit(cells_in_row, _MAX_CELLS_IN_ROW, "cells in one row")
                 letters = attributes.get("r", "").rstrip("0123456789")
                 column = column_index_from_string(letters) if letters else column + 1
                 content = "".join(texts) if attributes.get("t") == "inlineStr" else stored_value
@@ -102,13 +104,19 @@ class Workbook:
             elif name == "row":
                 row_number = int(float(attributes.get("r", row_number + 1)))
                 if cells:
-                    columns = range(1, max(cells) + 1)
-                    yield row_number, [cells.get(index, EMPTY_CELL) for index in columns]
+                    yield row_number, self._fill_gaps(cells)
                 column = 0
-                cell_count = 0
+                cells_in_row = 0
                 cells = {}
             elif name == "sheetData":
                 return  # merged ranges and the like follow
+
+    def _fill_gaps(self, cells: dict[int, SheetCell]) -> list[SheetCell]:
+        # A workbook leaves out the empty cells before a value, so its tags do not bound them.
+        width = max(cells)
+        self._cell_count += width
+        check_limit(self._cell_count, self._max_cells, "cells, with the empty ones before a value")
+        return [cells.get(column, EMPTY_CELL) for column in range(1, width + 1)]
 
     def _add_sheet(
         self, attributes: dict[str, str], relationships: dict[str, _Relationship]

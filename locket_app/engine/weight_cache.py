@@ -34,7 +34,7 @@ _SHARES_INPUT_WITH = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_p
 
 
 def load_int8_model(ref: ModelRef, model_folder: Path, cache_folder: Path | None) -> Any:
-    """Load the model from the cache, or convert it and fill the cache if that is damaged."""
+    """Load the model from the cache, or if that is missing or damaged, convert it and cache it."""
     cache_file = None
     if cache_folder is not None:
         cache_file = cache_folder / _cache_file_name(ref, model_folder)

@@ -5,6 +5,7 @@ Training on them beside the user's data (self-distillation) keeps an adapter abl
 
 import hashlib
 import json
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,7 +15,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from locket_app.core.checksum import compute_checksum
 from locket_app.core.files import write_json
 from locket_app.core.hub import get_cache_identity
 from locket_app.core.identity import stable_repr
@@ -150,5 +150,5 @@ def _read_cache(cache_file: Path) -> _Answers:
     return answers if checksum in (None, _checksum_answers(answers)) else {}
 
 
-def _checksum_answers(answers: _Answers) -> str:
-    return compute_checksum([json.dumps(answers).encode()])
+def _checksum_answers(answers: _Answers) -> int:
+    return zlib.crc32(json.dumps(answers).encode())

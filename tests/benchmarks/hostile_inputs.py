@@ -42,6 +42,8 @@ WORKBOOKS = {
     "empty-cells.xlsx": lambda: workbook("<row>" + "<c/>" * 4_900_000 + "</row>"),
     "empty-rows.xlsx": lambda: workbook(("<row>" + "<c/>" * 1000 + "</row>") * 490),
     "far-cells.xlsx": lambda: workbook('<row><c r="XFD1"/></row>' * 100_000),
+    "far-values.xlsx": lambda: workbook('<row><c r="AX1"><v>1</v></c></row>' * 19_000),
+    "far-spaces.xlsx": lambda: workbook(f"<row>{text_cell(' ', 'WB1')}</row>" * 1_000_000),
     "far-row.xlsx": lambda: workbook(f'<row r="1048576">{text_cell("a")}</row>', sheet_copies=99),
     "shared-strings.xlsx": lambda: workbook(ROW, strings="<si/>" * 3_900_000),
     "shared-text.xlsx": lambda: workbook(

@@ -68,6 +68,7 @@ def test_distances_merged_ranges_and_long_formats_cost_nothing():
     [
         (lambda: workbook("<row>" + "<c/>" * 4_900_000 + "</row>"), "500,000 XML tags"),
         (lambda: workbook("<row>" + "<c/>" * 20_000 + "</row>"), "16,384 cells in one row"),
+        (lambda: workbook(f"<row>{text_cell(' ', 'AX1')}</row>" * 10_001), "500,000 cells"),
         (lambda: workbook(strings="<si/>" * 600_000), "XML tags"),
         (lambda: workbook(styles="<xf/>" * 600_000), "XML tags"),
         (lambda: workbook(styles=f"<numFmts>{FORMATS}</numFmts>"), "number formats"),
