@@ -43,7 +43,7 @@ WORKBOOKS = {
     "empty-rows.xlsx": lambda: workbook(("<row>" + "<c/>" * 1000 + "</row>") * 490),
     "far-cells.xlsx": lambda: workbook('<row><c r="XFD1"/></row>' * 100_000),
     "far-values.xlsx": lambda: workbook('<row><c r="AX1"><v>1</v></c></row>' * 19_000),
-    "far-spaces.xlsx": lambda: workbook(f"<row>{text_cell(' ', 'WB1')}</row>" * 1_000_000),
+    "far-spaces.xlsx": lambda: workbook(ROW + f"<row>{text_cell(' ', 'WB1')}</row>" * 1_000_000),
     "far-row.xlsx": lambda: workbook(f'<row r="1048576">{text_cell("a")}</row>', sheet_copies=99),
     "shared-strings.xlsx": lambda: workbook(ROW, strings="<si/>" * 3_900_000),
     "shared-text.xlsx": lambda: workbook(
@@ -135,7 +135,7 @@ def main():
         import torch
 
         torch.set_num_threads(1)  # a pool of threads would not survive the fork
-        scrub("warm-up", b"We met priya raman at 48 Alder Row.")
+        scrub("warm-up", b"We met priya raman; " + b"a" * 2000)  # loads both NER models
 
     print("| Case | kB | CPU seconds | Extra memory, MB | Outcome |\n|---|---|---|---|---|")
     for name in options.cases or cases:

@@ -63,12 +63,20 @@ def test_distances_merged_ranges_and_long_formats_cost_nothing():
     assert read_values(content) == {2: [7], 1048576: [None, "near"]}
 
 
+def test_the_empty_cells_before_a_value_count_though_the_file_leaves_them_out():
+    row = f"<row>{text_cell(' ', 'XFD1')}</row>"
+    with (
+        pytest.raises(InputError, match="500,000 cells"),
+        open_workbook(workbook(row * 31), 20_000_000, "Split it.") as (sheet,),
+    ):
+        list(sheet_rows(sheet, 16_384))
+
+
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
         (lambda: workbook("<row>" + "<c/>" * 4_900_000 + "</row>"), "500,000 XML tags"),
         (lambda: workbook("<row>" + "<c/>" * 20_000 + "</row>"), "16,384 cells in one row"),
-        (lambda: workbook(f"<row>{text_cell(' ', 'AX1')}</row>" * 10_001), "500,000 cells"),
         (lambda: workbook(strings="<si/>" * 600_000), "XML tags"),
         (lambda: workbook(styles="<xf/>" * 600_000), "XML tags"),
         (lambda: workbook(styles=f"<numFmts>{FORMATS}</numFmts>"), "number formats"),

@@ -115,8 +115,8 @@ def record_calls(monkeypatch, owner, name):
 @pytest.mark.parametrize("piece", ["x", "7", "Ab3", "\u0301\u0323"])
 def test_a_huge_word_is_masked_unread_and_its_neighbours_are_found(monkeypatch, piece):
     chunks = record_calls(monkeypatch, detectors, "find_patterns")
-    text = f"Ask Margaret Thornbury; {piece * 200_000}; or bob@corp.local."
-    assert mask(text) == "Ask [MASK]; [MASK]; or [MASK]."
+    text = f"We met Margaret Thornbury; {piece * 200_000}; or bob@corp.local."
+    assert mask(text) == "We met [MASK]; [MASK]; or [MASK]."
     assert sum(map(len, chunks)) < 1000
 
 

@@ -67,6 +67,7 @@ def test_a_job_never_writes_private_data_unencrypted(home, sealed, people):
         "scrubbed.json",
         "input.zip",
         "recall.json",
+        "spans.jsonl",
         "shop.checkpoint",
         "masked.checkpoint",
     }
