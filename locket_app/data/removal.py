@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from locket_app.core.errors import InputError
+from locket_app.core.unicode import normalize_unicode
 from locket_app.data.dataset import Dataset, Record
 
 
@@ -100,7 +100,7 @@ def _mentions_any(texts: Iterable[str], removed: Sequence[RemovedPerson]) -> boo
 
 def _normalized_words(text: str) -> list[str]:
     """Split a text into words, without case, accents or punctuation."""
-    unaccented = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+    unaccented = re.sub(r"[\u0300-\u036f]", "", normalize_unicode("NFKD", text))
     return re.findall(r"[^\W_]+", unaccented.casefold())
 
 

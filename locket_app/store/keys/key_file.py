@@ -5,7 +5,6 @@ The checks here need only the file. `enrolment` checks the keys against a home's
 
 import csv
 import io
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -15,6 +14,7 @@ from locket_app.core.errors import InputError
 from locket_app.core.key_format import MIN_KEY_LENGTH
 from locket_app.core.key_removal import remove_formatted_keys
 from locket_app.core.text_files import read_bounded
+from locket_app.core.unicode import normalize_unicode
 from locket_app.store.keys.key_file_rows import KeyRow, PositionUnit, read_key_rows
 from locket_app.store.keys.strength import describe_weakness, is_guessable
 
@@ -87,7 +87,7 @@ def raise_for_problems(problems: Sequence[Problem], unit: PositionUnit = "line")
 
 def clean_name(name: str) -> str:
     """Return a key name with single spaces, in Unicode's composed form (NFC)."""
-    return unicodedata.normalize("NFC", " ".join(name.split()))
+    return normalize_unicode("NFC", " ".join(name.split()))
 
 
 def find_name_problem(name: str) -> str | None:

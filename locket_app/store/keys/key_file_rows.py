@@ -102,6 +102,8 @@ def _parse_json(text: str) -> Iterator[object]:
 
 def _read_documents(documents: Sequence[object]) -> list[KeyRow]:
     entries = [entry for document in documents for entry in _list_entries(document)]
+    if len(entries) > _MAX_ROWS:
+        raise InputError(f"The key file has more than {_MAX_ROWS:,} entries. Split it.")
     return [_read_entry(number, entry) for number, entry in enumerate(entries, start=1)]
 
 

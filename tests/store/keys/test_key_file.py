@@ -13,9 +13,11 @@ from locket_app.core.errors import InputError
 from locket_app.store.keys.key_file import (
     MAX_FILE_BYTES,
     TEMPLATE_ENTRIES,
+    clean_name,
     format_key_csv,
     parse_key_file,
 )
+from tests.benchmarks.hostile_files import MARKS
 from tests.tiny import CLINIC_KEY, PAPER_KEY, make_paper_keys
 
 HEX_KEY = "9f86d081884c7d659a2feaa0c55ad015"
@@ -134,6 +136,7 @@ def test_a_file_may_hold_one_key_a_line(content):
         (CSV.replace(CLINIC_KEY, "Password1234Password"), "Line 3: .* made of words"),
         ("\n" * 900_000, "has no keys"),
         ("x\n" * 400_000, "more than 20,000 rows"),
+        ("[" + "{}," * 20_000 + "{}]", "more than 20,000 entries"),
         (CSV.partition("\n")[2], "Line 1 .* no header"),
         (f"password\n{PAPER_KEY}\n", "Line 1: the secret is weak"),
         (f"{PAPER_KEY[:10]} {PAPER_KEY[10:]}\n{CLINIC_KEY}\n", "Line 1: the secret has characters"),
@@ -182,3 +185,7 @@ def test_any_damage_is_read_or_refused_and_never_echoed(text, index, junk):
         shown = str(refusal)
     assert PAPER_KEY not in shown
     assert CLINIC_KEY not in shown
+
+
+def test_a_name_is_normalised_in_pieces_because_a_run_of_marks_takes_quadratic_time():
+    assert clean_name(MARKS * 320) == clean_name(MARKS * 32) * 10
