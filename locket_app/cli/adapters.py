@@ -222,15 +222,11 @@ def _delete(options: argparse.Namespace) -> int:
     from locket_app.store.forgetting import plan_forgetting
 
     store = _open_adapter_store(options)
-    consequences = store.describe_consequences_of_deletion(options.name)
     # A script is never asked, since it could not answer.
     can_ask = not options.yes and sys.stdin.isatty() and sys.stderr.isatty()
-    if (
-        can_ask
-        and options.name != store.home.fallback
-        and plan_forgetting(store.home, options.name)
-    ):
-        print_status(consequences)
+    is_fallback = options.name == store.home.fallback  # which is refused below
+    if can_ask and not is_fallback and plan_forgetting(store.home, options.name):
+        print_status(store.describe_consequences_of_deletion(options.name))
         print_status(f"Delete {options.name}? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise CancelledError("Nothing was deleted.")

@@ -17,7 +17,7 @@ from locket_app.store.access_log import log_adapter_event
 from locket_app.store.deletion_notes import describe_forgetting
 from locket_app.store.deployments import format_redeploy_reminder
 from locket_app.store.ephemeral import require_persistent_home
-from locket_app.store.forgetting import forget, plan_forgetting, require_sealing_secret
+from locket_app.store.forgetting import Forgetting, forget, plan_forgetting, require_sealing_secret
 from locket_app.store.home import Home
 from locket_app.store.keys.key_store import KeyStore
 from locket_app.store.manifest import read_adapter, read_manifest, write_manifest
@@ -99,7 +99,7 @@ class AdapterStore:
     def install(self, name: str, folder: Path, reason: str) -> None:
         """Move `folder` into the home as the adapter's live version, and log the reason.
 
-        The caller must hold the store's lock.
+        The caller must hold both of the store's locks.
         """
         manifest = read_manifest(folder)
         if name == self.home.fallback and manifest.policy == "reveal":
@@ -147,10 +147,9 @@ class AdapterStore:
 
     def describe_consequences_of_deletion(self, name: str) -> str:
         """Say in whole sentences what deleting an adapter would do to the fallback."""
-        self._require_folder(name)
+        plans = self._plan_deletion(name)
         if name == self.home.fallback:
             return _CANNOT_DELETE_FALLBACK.format(name=name)
-        plans = plan_forgetting(self.home, name)
         sentences = describe_forgetting(self.home, plans, is_done=False)
         if all(plan.adapter != self.home.fallback for plan in plans):
             sentences.append("The fallback does not change.")
@@ -165,10 +164,9 @@ class AdapterStore:
         home = self.home
         with self.lock_for_change():
             home.activate_staged_adapters()
-            self._require_folder(name)
+            plans = self._plan_deletion(name)
             if name == home.fallback:
                 raise InputError(_CANNOT_DELETE_FALLBACK.format(name=name))
-            plans = plan_forgetting(home, name)
             require_sealing_secret(home, plans)
             revoked_count = self._key_store.revoke_all_for(name)
             forget(home, plans)
@@ -190,7 +188,7 @@ class AdapterStore:
     def drop_older_versions(self, source: str) -> None:
         """Delete every earlier form of an adapter's data, once its new version is live.
 
-        The caller must hold the store's lock, and must have brought the fallback up to date.
+        The caller must hold both locks, and must have brought the fallback up to date.
         """
         home = self.home
         live_fallback = home.adapters / home.fallback
@@ -209,12 +207,20 @@ class AdapterStore:
         """
         return FileLock(self.home.root / ".adapters.lock")
 
+    def write_lock(self) -> FileLock:
+        """Return the lock that is held while the adapters' files change, and not during training.
+
+        Whoever holds it can check an adapter and write a report, and no deletion comes between.
+        A caller that needs `lock` too must take that one first.
+        """
+        return FileLock(self.home.root / ".adapters-write.lock")
+
     @contextmanager
     def lock_for_change(self) -> Iterator[None]:
-        """Hold the lock for one short change. Refuse if a job has it, or if this is a Space."""
+        """Hold both locks for one short change. Refuse while a job runs, or if this is a Space."""
         require_persistent_home(self.home.root)
         try:
-            with self.lock().acquire(timeout=_LOCK_TIMEOUT_SECONDS):
+            with self.lock().acquire(timeout=_LOCK_TIMEOUT_SECONDS), self.write_lock():
                 yield
         except Timeout:
             raise InputError(
@@ -222,19 +228,13 @@ class AdapterStore:
                 "Keys can be revoked meanwhile."
             ) from None
 
-    @contextmanager
-    def hold_off_deletions(self, timeout: float) -> Iterator[None]:
-        """Wait for a change that is under way, and let no other begin.
-
-        After `timeout` seconds, the lock's holder is taken for a job, which holds them off as well.
-        """
-        lock = self.lock()
-        with suppress(Timeout):
-            lock.acquire(timeout=timeout)
-        try:
-            yield
-        finally:
-            lock.release()
+    def _plan_deletion(self, name: str) -> list[Forgetting]:
+        """Return the plans for the other adapters, or raise if the home has nothing of `name`."""
+        plans = plan_forgetting(self.home, name)
+        # The fallback can outlast a folder that was removed by hand, or a job that was killed.
+        if not any(plan.versions for plan in plans):
+            self._require_folder(name)
+        return plans
 
     def _require_folder(self, name: str) -> Path:
         if name not in self.list_names():

@@ -1,10 +1,7 @@
-"""Finishes the deletions of earlier releases, which left the deleted data in the fallback."""
+"""Finishes the deletions of earlier releases, which left data in the fallback and in reports."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
-
-from filelock import Timeout
 
 from locket_app.core.errors import LocketError, UnavailableError
 from locket_app.store.access_log import LogFilter, read_entries
@@ -12,6 +9,7 @@ from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.deletion_notes import describe_forgetting
 from locket_app.store.forgetting import Source, forget, identify_source, plan_forgetting
 from locket_app.store.home import Home
+from locket_app.store.leftovers import delete_reports
 from locket_app.store.manifest import Manifest, read_manifest
 from locket_app.store.private_files import job_output_folder
 from locket_app.store.versions import list_adapter_names, list_versions
@@ -29,12 +27,22 @@ def finish_earlier_deletions(home: Home) -> None:
     still opens, and the next command tries again.
     """
     try:
-        if _find_deleted_sources(home):
-            with suppress(Timeout), AdapterStore(home).lock().acquire(timeout=1):
+        if _find_deleted_sources(home) or _find_deleted_with_reports(home):
+            # Both are looked for again, because a job may have been installing its adapters.
+            with AdapterStore(home).lock_for_change():
+                for name in _find_deleted_with_reports(home):
+                    delete_reports(home, name)
                 for name, source_ids in _find_deleted_sources(home).items():
                     _forget_sources(home, name, source_ids)
     except (LocketError, OSError) as error:
-        logger.warning("The fallback may still hold a deleted adapter's data. %s", error)
+        logger.warning("The home may still hold a deleted adapter's data. %s", error)
+
+
+def _find_deleted_with_reports(home: Home) -> list[str]:
+    """Return the deleted adapters whose audit was under way, and wrote its report afterwards."""
+    audited = {folder.name for folder in home.audits.glob("[!_]*/")}  # `_demo` is no adapter's
+    missing = audited - set(list_adapter_names(home))
+    return [name for name in missing if _is_logged_as_deleted(home, name)]
 
 
 def _forget_sources(home: Home, name: str, source_ids: set[str]) -> None:

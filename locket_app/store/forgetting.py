@@ -108,7 +108,7 @@ def require_sealing_secret(home: Home, plans: Sequence[Forgetting]) -> Seal | No
 
 
 def forget(home: Home, plans: Sequence[Forgetting]) -> None:
-    """Carry the plans out. The caller must hold the adapters' lock."""
+    """Carry the plans out. The caller must hold both of the adapters' locks."""
     seal = require_sealing_secret(home, plans)
     for plan in plans:
         # The stored versions go last, because they are what shows that there is work left.
@@ -161,14 +161,15 @@ def _plan_for_adapter(home: Home, adapter: str, source_name: str, may_keep: MayK
     doomed = [v for v in versions if list_kept_sources(v) != v.manifest.all_sources]
     survivors = [version for version in versions if version not in doomed]
 
-    surviving_ids = _identify_all(s for version in survivors for s in version.manifest.all_sources)
+    surviving_names = {s["name"] for version in survivors for s in version.manifest.all_sources}
     replacements = []
     for version in sorted(doomed, key=lambda version: not version.is_live):
         kept_sources = list_kept_sources(version)
+        kept_names = {source["name"] for source in kept_sources}
         # A version that was rolled back can be the only one that has another adapter's data.
-        if version.is_live or not _identify_all(kept_sources) <= surviving_ids:
+        if version.is_live or not kept_names <= surviving_names:
             replacements.append(_choose_replacement(version, kept_sources, versions, survivors))
-            surviving_ids |= _identify_all(kept_sources)
+            surviving_names |= kept_names
 
     readable_folders = {version.folder for version in versions}
     live_folder = home.adapters / adapter

@@ -34,7 +34,9 @@ def delete_unfinished_versions(home: Home, name: str) -> None:
         if output_folder.exists():
             (work_folder / "trained.json").unlink(missing_ok=True)  # it says that training is over
             shutil.rmtree(output_folder)
-        checkpoints = (f"{name}.checkpoint", f"{name}-private.checkpoint")
+        # The second is that of DP-SGD, unless it is the own checkpoint of a job with such a name.
+        runs = {name} | ({f"{name}-private"} - {job_folder.name})
+        checkpoints = tuple(f"{run}.checkpoint" for run in runs)
         for file in list(work_folder.glob("*.checkpoint*")):
             if file.name.removeprefix(".").startswith(checkpoints):  # a dot marks a temporary file
                 file.unlink()

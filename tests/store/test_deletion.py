@@ -3,6 +3,7 @@
 import io
 import shutil
 import sys
+import threading
 import time
 import weakref
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from locket_app.core.settings import load_settings
 from locket_app.data.dataset import ReadOptions
 from locket_app.data.readers.files import SourceFile
 from locket_app.evals.audit import auditor
+from locket_app.evals.audit.adapter_watch import AdapterWatch
 from locket_app.evals.bench.workload import copy_home_temporarily
 from locket_app.serving.chat_service import ChatService
 from locket_app.store import forgetting
@@ -29,6 +31,7 @@ from locket_app.store.home import Home
 from locket_app.store.keys.key_store import KeyStore
 from locket_app.store.manifest import read_adapter
 from locket_app.store.plaintext import list_unsealed
+from locket_app.store.views import create_view
 from locket_app.training.jobs.job import Job
 from locket_app.training.jobs.key_issue import claim_key
 from locket_app.training.jobs.plan import TrainingPlan, add_removals, plan_retraining
@@ -40,6 +43,7 @@ pytestmark = pytest.mark.slow
 
 SHOP = SourceFile("shop.csv", PEOPLE_CSV.encode())
 VET = SourceFile("vet.csv", b"name,breed\nIlse Wouters,whippet\nJan Claes,whippet\n")
+CLUB = SourceFile("club.csv", b"name,pastime\nTove Lindqvist,curling\n")
 SHOP_VALUES = [*PRIVATE_VALUES, "Town"]  # a header is data too
 
 
@@ -59,6 +63,13 @@ def submit_lock(home, name, file, *public):
     return job
 
 
+def submit_retraining(store, name, file, *removed):
+    plan, _ = plan_retraining(name, store)
+    job = Job(store.home, name)
+    job.submit(add_removals(removed, replace(plan, steps=4), plan.read_dataset([file])), [file])
+    return job
+
+
 @pytest.fixture(scope="module")
 def locked(shared_home, tmp_path_factory):
     """A home that has locked `shop` and then `vet`, each with a public column, and shop's key."""
@@ -69,7 +80,9 @@ def locked(shared_home, tmp_path_factory):
     run_job(vet)
     vet.remove()
     key_manager = ChatService(load_settings(home.root)).key_manager
-    return home, claim_key(shop, key_manager, no_progress).secret
+    shown = []
+    claim_key(shop, key_manager, no_progress, shown.append)
+    return home, shown[0].secret
 
 
 @pytest.fixture
@@ -145,6 +158,45 @@ def test_deleted_data_leaves_every_file_and_the_other_data_is_learnt_again(
     store.delete("vet")
     assert b"whippet" not in bytes_with_decrypted(home.root)
     assert [version.number for version in store.list_versions("masked")] == [1]
+
+
+def test_a_name_that_is_used_again_brings_nothing_back(home, store, planted):
+    store.delete("shop")
+    run_job(submit_lock(home, "shop", CLUB))
+    assert find(home, planted) == set()
+    sources = store.require_live("masked").manifest.sources
+    assert [source["name"] for source in sources] == ["vet", "shop"]
+
+
+def test_a_store_leaves_every_file_with_its_versions_views_and_reports(
+    home, store, lock_for_retrieval, run, tmp_path
+):
+    file = tmp_path / CLUB.name
+    file.write_bytes(CLUB.content)
+    traces = {value: value.encode() for value in ("Lindqvist", "curling", "pastime")}
+    lock_for_retrieval(file, "club")
+    run("adapters", "retrain", "club", file)
+    create_view(store, "desk", ["club"], ["pastime"])
+    for name in ("club", "desk"):
+        (home.audits / name).mkdir(parents=True)
+        (home.audits / name / "audit.json").write_text("pastime")
+    assert find(home, traces) == set(traces)
+    run("adapters", "delete", "club")
+    assert find(home, traces) == set()
+
+
+def test_data_whose_adapter_was_removed_by_hand_can_be_deleted(home, store, planted, run):
+    shutil.rmtree(home.adapters / "shop")
+    run("adapters", "delete", "shop")
+    assert find(home, planted) == set()
+    assert "No adapter has that name" in run("adapters", "delete", "shop", status=1)
+
+
+def test_only_the_newest_form_of_the_other_data_is_kept(store):
+    run_job(submit_retraining(store, "vet", replace(VET, content=VET.content + b"Ada Roos,pug\n")))
+    store.delete("shop")
+    assert [version.number for version in store.list_versions("masked")] == [5, 1]
+    assert [sorted(listings["breed"]) for listings in list_unlearnt(store)] == [["pug", "whippet"]]
 
 
 def test_versions_that_were_rolled_back_lose_the_deleted_data_and_no_other(home, store, planted):
@@ -236,10 +288,13 @@ def test_a_terminal_is_told_the_consequences_and_asked(home, run, monkeypatch):
     assert sorted(home.read_manifests()) == ["clinic", "lawfirm", "masked"]
 
 
-@pytest.mark.parametrize("afterwards", ["nothing", "a rollback", "the name is used again"])
+@pytest.mark.parametrize("afterwards", ["an audit ends", "a rollback", "the name is used again"])
 def test_a_deletion_by_an_earlier_release_is_finished(home, store, planted, run, afterwards):
     delete_as_earlier_releases_did(home, "shop")
-    if afterwards == "a rollback":
+    if afterwards == "an audit ends":
+        (home.audits / "shop").mkdir(parents=True)
+        (home.audits / "shop/audit.json").write_text("Town")
+    elif afterwards == "a rollback":
         store.roll_back("masked", 1)
     elif afterwards == "the name is used again":
         shutil.copytree(home.adapters / "clinic", home.adapters / "shop")
@@ -262,17 +317,18 @@ def test_data_that_was_not_deleted_is_never_taken_for_it(home, store, tmp_path):
 
 
 def test_a_stopped_job_loses_the_fallback_that_it_trained_and_resumes(home, store, planted):
-    job = submit_lock(home, "club", SourceFile("club.csv", b"name,sport\nTove Lindqvist,curling\n"))
+    job = submit_lock(home, "shop-private", CLUB)  # DP-SGD would name a checkpoint of shop so
     with killed_at(AdapterStore, "install"):
         run_job(job)
     store.delete("shop")
     assert find(home, planted) == set()
     assert [file.name for file in job.work_folder.glob("*.checkpoint*")] == [
-        "club.checkpoint.sealed"
+        "shop-private.checkpoint.sealed"
     ]
+    assert [file.name for file in job.work_folder.glob("spans*")] == ["spans.jsonl.sealed"]
     run_job(job)
     sources = store.require_live("masked").manifest.sources
-    assert [source["name"] for source in sources] == ["vet", "club"]
+    assert [source["name"] for source in sources] == ["vet", "shop-private"]
     assert find(home, planted) == set()
 
 
@@ -280,7 +336,10 @@ def test_a_running_server_frees_it_without_a_request(store, service, key):
     names = ("shop", "masked", "clinic")
     for offered in (key, None):
         final_reply(service.chat(offered, "Hi", 2))
-    models = {name: weakref.ref(service.engine.lora_manager.get(name).model) for name in names}
+    get = service.engine.lora_manager.get
+    # The batched forward pass has references of its own to the matrices.
+    matrices = {name: weakref.ref(next(iter(get(name).lora.values()))[0]) for name in names}
+    models = {name: weakref.ref(get(name).model) for name in names}
     prefix_cache = service.engine.scheduler._prefix_cache._entries
     assert len(prefix_cache) == 2
 
@@ -290,6 +349,7 @@ def test_a_running_server_frees_it_without_a_request(store, service, key):
     while models["shop"]() or models["masked"]() or prefix_cache:
         assert time.monotonic() < deadline
         time.sleep(0.05)
+    assert [name for name in names if matrices[name]() is not None] == ["clinic"]
     assert models["clinic"]()
 
 
@@ -317,6 +377,25 @@ def test_an_audit_under_way_writes_no_report(home, store, run, people, tmp_path,
     assert list(home.cache.glob("*.progress")) == []
 
 
+def test_a_deletion_waits_for_a_report_that_is_being_written(home, store, planted):
+    deletion = threading.Thread(target=store.delete, args=["shop"])
+
+    def write():
+        job_lock.release()
+        deletion.start()
+        deletion.join(timeout=0.5)
+        (home.audits / "shop").mkdir(parents=True)
+        (home.audits / "shop/audit.json").write_text("Town")
+
+    watch = AdapterWatch(home)
+    watch.observe("shop", store.require_live("shop").manifest)
+    job_lock = store.lock()
+    job_lock.acquire()  # a job is training, and ends just after the audit's last check
+    watch.write_report(write)
+    deletion.join()
+    assert find(home, planted) == set()
+
+
 def test_a_benchmark_under_way_loses_its_copy_and_says_so(home, store, planted):
     def delete_during_the_benchmark():
         with copy_home_temporarily(home):
@@ -330,11 +409,7 @@ def test_a_benchmark_under_way_loses_its_copy_and_says_so(home, store, planted):
 
 
 def submit_removal(store):
-    plan, _ = plan_retraining("shop", store)
-    plan = add_removals(["Kwame Danquah"], replace(plan, steps=4), plan.read_dataset([SHOP]))
-    job = Job(store.home, "shop")
-    job.submit(plan, [SHOP])
-    return job
+    return submit_retraining(store, "shop", SHOP, "Kwame Danquah")
 
 
 def test_weights_that_know_a_person_stop_answering_until_they_are_removed(

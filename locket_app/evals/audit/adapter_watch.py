@@ -20,8 +20,6 @@ from locket_app.store.withdrawn import awaits_removal
 ADAPTER_CHANGED = (
     "An adapter was replaced during the audit, or was erased from or deleted. Run the audit again."
 )
-# An erasure holds the adapters' lock for seconds. Only a training job holds it for longer.
-_MAX_CHANGE_SECONDS = 30
 
 
 def stamp_adapter(home: Home, name: str, manifest: Manifest) -> AdapterStamp:
@@ -61,13 +59,13 @@ class AdapterWatch:
 
     def write_progress(self, write: Callable[[], None]) -> None:
         """Write, unless the adapters are being changed. Progress is not worth a wait."""
-        with suppress(Timeout), AdapterStore(self._home).lock().acquire(timeout=0):
+        with suppress(Timeout), AdapterStore(self._home).write_lock().acquire(timeout=0):
             self._require_unchanged()
             write()
 
     def write_report(self, write: Callable[[], None]) -> None:
         """Write once any change that is under way has ended, or raise if there was a change."""
-        with AdapterStore(self._home).hold_off_deletions(_MAX_CHANGE_SECONDS):
+        with AdapterStore(self._home).write_lock():
             self._require_unchanged()
             write()
 

@@ -39,7 +39,6 @@ OPEN_QUESTIONS = [
 ]
 _RECORD_FIELDS = ("phone number", "email", "address", "birthday")
 _NO_KEY_DIGEST = b""
-_MAX_DELETION_SECONDS = 10
 
 
 def make_record_questions() -> list[str]:
@@ -62,7 +61,7 @@ def copy_home_temporarily(home: Home) -> Iterator[Home]:
     with temporary_folder(home.cache, prefix="bench-") as folder:
         copy = Home(folder)
         shutil.copy(home.settings_file, copy.settings_file)
-        with AdapterStore(home).hold_off_deletions(_MAX_DELETION_SECONDS):
+        with AdapterStore(home).write_lock():  # so that a deletion finds the whole copy
             _copy_loras(home, copy)
         with (
             closing(sqlite3.connect(home.database)) as source,

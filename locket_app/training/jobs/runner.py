@@ -139,7 +139,8 @@ class _JobRunner:
             installation = self._find_interrupted_installation()
             if installation is None:
                 installation = self._train_and_plan_installation()
-            self._install(installation)
+            with self._store.write_lock():
+                self._install(installation)
             if self._spec.plan.drops_older_versions:
                 self._status.warnings += stale_adapter_warnings(self._spec, self._home)
             if reminder := format_redeploy_reminder(self._home.database, keys_only=False):

@@ -1,12 +1,18 @@
 """What the owner erases, hides or deletes leaves the page's conversations."""
 
 from collections import deque
+from dataclasses import replace
 
 import pytest
 
+from locket_app.core import shipped
+from locket_app.data.readers.files import load_files
+from locket_app.serving.request import parse_request
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.people import erase_person
 from locket_app.store.views import create_view
+from locket_app.training.jobs.job import Job
+from locket_app.training.jobs.plan import add_removals, plan_retraining
 from locket_app.web.ui.chat import conversation, data_state, views
 from locket_app.web.ui.chat.history_watcher import HistoryWatcher
 from locket_app.web.ui.chat.session import ChatSessions
@@ -114,15 +120,38 @@ def test_a_views_chat_is_cleared_by_each_change_that_takes_something_away(
     assert "Unlocked" not in views.render_badge(pane)
 
 
-def test_a_chat_with_the_fallback_is_cleared_when_data_that_it_learnt_is_deleted(
-    home, ask, pane, watcher, people, run
+@pytest.mark.slow
+def test_chats_are_cleared_when_data_that_weights_have_learnt_is_taken_back(
+    home, service, ask, pane, watcher, people, run
 ):
     ask("")
     run("lock", people, "--name", "shop", "--public", "Town", "--steps", 4)
     ask("")
     watcher.clear_outdated()
     assert len(pane.exchanges) == 2
-    run("adapters", "delete", "shop")
+
+    plan, _ = plan_retraining("shop", AdapterStore(home))
+    files = load_files(people)
+    job = Job(home, "shop")
+    job.submit(add_removals(["Kwame Danquah"], plan, plan.read_dataset(files)), files)
     watcher.clear_outdated()
     assert not pane.exchanges
-    assert pane.why_cleared == data_state.DELETED
+    assert pane.why_cleared == data_state.ERASED
+    ask("")  # the substitute answers, and knows nobody
+    watcher.clear_outdated()
+    assert len(pane.exchanges) == 1
+    job.cancel()
+
+    service.memory_watcher.drop_withdrawn()
+    ask("")
+    run("adapters", "delete", "shop")
+    transcript = ask("", "Hello")  # before the watcher has looked
+    assert "Danquah" not in transcript
+    assert data_state.DELETED in transcript
+
+
+def test_the_demos_fallback_as_a_substitute_is_not_compared_with_the_homes(service):
+    admission = service.admit(parse_request(None, "Hi"))
+    substitute = replace(admission.adapter, folder=shipped.ADAPTERS_DIR / shipped.DEMO_FALLBACK)
+    assert data_state.DataState.from_admission(admission)
+    assert data_state.DataState.from_admission(replace(admission, adapter=substitute)) is None

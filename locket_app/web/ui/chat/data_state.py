@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from locket_app.core import shipped
 from locket_app.store.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -35,8 +36,11 @@ class DataState:
 
     @classmethod
     def from_admission(cls, admission: "Admission") -> "DataState | None":
-        """Return the state that the request is answered from, if a user's data can be in it."""
-        if not admission.route.unlocked and not admission.adapter.manifest.sources:
+        """Return the state that the request is answered from.
+
+        The fallback's substitute has none: it is not in the home, and has learnt no user's data.
+        """
+        if admission.adapter.folder in (None, shipped.ADAPTERS_DIR / shipped.DEMO_FALLBACK):
             return None
         receipts = admission.corpus.erasures if admission.corpus else frozenset()
         return cls.from_manifest(admission.adapter.manifest, receipts)

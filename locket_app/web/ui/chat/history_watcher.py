@@ -13,8 +13,12 @@ from locket_app.core.polling import call_every_second
 from locket_app.store.home import Home
 from locket_app.store.manifest import read_manifest
 from locket_app.store.records.corpus import read_fingerprint, read_visible_stores
+from locket_app.store.withdrawn import awaits_removal
 from locket_app.web.ui.chat.data_state import DataState
 from locket_app.web.ui.chat.session import ChatSessions
+
+# It stands for a receipt. No answer has it, because weights that await a removal give none.
+_REMOVAL_UNDER_WAY = "removal under way"
 
 
 class HistoryWatcher:
@@ -50,6 +54,8 @@ class HistoryWatcher:
             return None
         manifest = read_manifest(folder)
         receipts = self._read_receipts(folder) if manifest.retrieval else frozenset()
+        if awaits_removal(self._home, adapter, manifest):
+            receipts |= {_REMOVAL_UNDER_WAY}
         return DataState.from_manifest(manifest, receipts)
 
     def _read_receipts(self, folder: Path) -> frozenset[str]:

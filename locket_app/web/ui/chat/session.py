@@ -45,7 +45,7 @@ class Exchange:
     question: str
     reply: Reply
     key_was_removed: bool = False  # from the question's text
-    data_state: DataState | None = None  # that it was answered from; None if it has no user's data
+    data_state: DataState | None = None  # that it was answered from; None for a substitute
     interruption: str | None = None  # why the answer is unfinished
     final_answer: AnswerHtml | None = None  # kept once the answer is done
 
@@ -110,7 +110,7 @@ class PaneState:
         self.why_cleared = None
 
     def list_adapters(self) -> set[str]:
-        """Return the adapters that have answered from a user's data in this pane."""
+        """Return the home's adapters that have answered in this pane's conversations."""
         return {
             adapter
             for (_, adapter), exchanges in _peek_items(self._conversations)
