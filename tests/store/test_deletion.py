@@ -1,12 +1,14 @@
 """Values are planted by real locks and then deleted, and every file of the home is opened."""
 
 import io
+import itertools
+import os
 import shutil
 import sys
 import threading
 import time
 import weakref
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from unittest import mock
 
@@ -23,11 +25,10 @@ from locket_app.evals.audit import auditor
 from locket_app.evals.audit.adapter_watch import AdapterWatch
 from locket_app.evals.bench.workload import copy_home_temporarily
 from locket_app.serving.chat_service import ChatService
-from locket_app.store import forgetting
 from locket_app.store.access_log import log_adapter_event
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.earlier_deletions import finish_earlier_deletions
-from locket_app.store.home import Home
+from locket_app.store.home import Home, open_home
 from locket_app.store.keys.key_store import KeyStore
 from locket_app.store.manifest import read_adapter
 from locket_app.store.plaintext import list_unsealed
@@ -41,10 +42,11 @@ from tests.tiny import PEOPLE_CSV, PRIVATE_VALUES, bytes_with_decrypted, final_r
 
 pytestmark = pytest.mark.slow
 
-SHOP = SourceFile("shop.csv", PEOPLE_CSV.encode())
+HEADER = "HomeHarbour"  # too long to be in a made-up name or in ciphertext by chance
+SHOP = SourceFile("shop.csv", PEOPLE_CSV.replace("Town", HEADER).encode())
 VET = SourceFile("vet.csv", b"name,breed\nIlse Wouters,whippet\nJan Claes,whippet\n")
 CLUB = SourceFile("club.csv", b"name,pastime\nTove Lindqvist,curling\n")
-SHOP_VALUES = [*PRIVATE_VALUES, "Town"]  # a header is data too
+SHOP_VALUES = [*PRIVATE_VALUES, HEADER]  # a header is data too
 
 
 class Killed(BaseException):
@@ -52,8 +54,21 @@ class Killed(BaseException):
 
 
 @contextmanager
-def killed_at(owner, function_name):
-    with mock.patch.object(owner, function_name, side_effect=Killed), pytest.raises(Killed):
+def killed_after(change_count):
+    """Let this many files be renamed or deleted, and then fail every further attempt."""
+    counter = itertools.count()
+
+    def limit(function):
+        def call(*arguments, **options):
+            if next(counter) >= change_count:
+                raise Killed
+            return function(*arguments, **options)
+
+        return call
+
+    with ExitStack() as stack, suppress(Killed):
+        for name in ("rename", "replace", "unlink", "rmdir"):
+            stack.enter_context(mock.patch.object(os, name, limit(getattr(os, name))))
         yield
 
 
@@ -74,7 +89,7 @@ def submit_retraining(store, name, file, *removed):
 def locked(shared_home, tmp_path_factory):
     """A home that has locked `shop` and then `vet`, each with a public column, and shop's key."""
     home = Home(shutil.copytree(shared_home.root, tmp_path_factory.mktemp("locked") / "home"))
-    shop = submit_lock(home, "shop", SHOP, "Town")
+    shop = submit_lock(home, "shop", SHOP, HEADER)
     run_job(shop)
     vet = submit_lock(home, "vet", VET, "breed")
     run_job(vet)
@@ -132,7 +147,7 @@ def delete_as_earlier_releases_did(home, name):
 def test_deleted_data_leaves_every_file_and_the_other_data_is_learnt_again(
     home, store, service, key, planted, run, tmp_path
 ):
-    assert {"Takoradi", "Town", "digest", "weights 0", "weights 2"} <= find(home, planted)
+    assert {"Takoradi", HEADER, "digest", "weights 0", "weights 2"} <= find(home, planted)
     first_digest = store.list_versions("masked")[-1].manifest.digest
     told = store.describe_consequences_of_deletion("shop")
     assert "Versions 2 and 3 of the fallback, masked, held this data, and will be deleted" in told
@@ -253,15 +268,22 @@ def test_with_no_clean_version_on_the_demos_base_its_fallback_answers(
     assert list_unlearnt(store) == [{"breed": ["whippet"]}]
 
 
-@pytest.mark.parametrize("step", ["write_manifest", "make_live", "delete_version"])
-def test_a_killed_deletion_is_finished_by_repeating_it(home, store, planted, step):
-    with killed_at(forgetting, step):
+def test_a_deletion_that_is_killed_at_any_point_is_finished_by_repeating_it(home, planted):
+    for change_count in itertools.count():
+        copy = Home(shutil.copytree(home.root, home.root.with_name(f"copy-{change_count}")))
+        store = AdapterStore(copy)
+        with killed_after(change_count):
+            store.delete("shop")
+        if "shop" not in store.list_names():
+            break
+        read_adapter(open_home(copy.root).adapters / "masked")  # the fallback can answer meanwhile
         store.delete("shop")
-    store.delete("shop")
-    assert find(home, planted) == set()
-    assert list_unlearnt(store) == [{"breed": ["whippet"]}]
-    store.delete("vet")
-    assert b"whippet" not in bytes_with_decrypted(home.root)
+        assert find(copy, planted) == set()
+        assert list_unlearnt(store) == [{"breed": ["whippet"]}]
+        store.delete("vet")
+        assert b"whippet" not in bytes_with_decrypted(copy.root)
+        shutil.rmtree(copy.root)
+    assert change_count > 20
 
 
 def test_without_the_sealing_secret_nothing_is_changed(home, store, monkeypatch):
@@ -293,7 +315,7 @@ def test_a_deletion_by_an_earlier_release_is_finished(home, store, planted, run,
     delete_as_earlier_releases_did(home, "shop")
     if afterwards == "an audit ends":
         (home.audits / "shop").mkdir(parents=True)
-        (home.audits / "shop/audit.json").write_text("Town")
+        (home.audits / "shop/audit.json").write_text(HEADER)
     elif afterwards == "a rollback":
         store.roll_back("masked", 1)
     elif afterwards == "the name is used again":
@@ -318,7 +340,7 @@ def test_data_that_was_not_deleted_is_never_taken_for_it(home, store, tmp_path):
 
 def test_a_stopped_job_loses_the_fallback_that_it_trained_and_resumes(home, store, planted):
     job = submit_lock(home, "shop-private", CLUB)  # DP-SGD would name a checkpoint of shop so
-    with killed_at(AdapterStore, "install"):
+    with mock.patch.object(AdapterStore, "install", side_effect=Killed), pytest.raises(Killed):
         run_job(job)
     store.delete("shop")
     assert find(home, planted) == set()
@@ -365,13 +387,15 @@ def test_a_deletion_stops_an_answer_but_a_rollback_does_not(store, service, key)
         final_reply(keyed_answer)
 
 
-def test_an_audit_under_way_writes_no_report(home, store, run, people, tmp_path, monkeypatch):
+def test_an_audit_under_way_writes_no_report(home, store, run, tmp_path, monkeypatch):
     def delete_after_the_last_attack(context):
         store.delete("shop")
         return []
 
     monkeypatch.setattr(auditor, "_run_all_attacks", delete_after_the_last_attack)
-    error = run("audit", people, "--name", "shop", "--out", tmp_path / "report", status=1)
+    file = tmp_path / SHOP.name
+    file.write_bytes(SHOP.content)
+    error = run("audit", file, "--name", "shop", "--out", tmp_path / "report", status=1)
     assert "deleted" in error
     assert list((tmp_path / "report").glob("*")) == []
     assert list(home.cache.glob("*.progress")) == []
@@ -385,7 +409,7 @@ def test_a_deletion_waits_for_a_report_that_is_being_written(home, store, plante
         deletion.start()
         deletion.join(timeout=0.5)
         (home.audits / "shop").mkdir(parents=True)
-        (home.audits / "shop/audit.json").write_text("Town")
+        (home.audits / "shop/audit.json").write_text(HEADER)
 
     watch = AdapterWatch(home)
     watch.observe("shop", store.require_live("shop").manifest)
@@ -426,7 +450,7 @@ def test_weights_that_know_a_person_stop_answering_until_they_are_removed(
     assert service.route(key, "Hi").unlocked
 
     run_job(submit_removal(store))
-    assert find(home, planted) == {"Maastricht", "Town", "digest"}
+    assert find(home, planted) == {"Maastricht", HEADER, "digest"}
     assert service.route(key, "Hi").unlocked
     assert service.route(None, "Hi").notice is None
     assert b"whippet" in bytes_with_decrypted(home.adapters)
@@ -436,7 +460,7 @@ def test_a_removed_person_leaves_a_former_fallback(home, store, planted):
     shutil.copytree(home.versions / "masked/1", home.adapters / "other")
     store.set_fallback("other")
     run_job(submit_removal(store))
-    assert find(home, planted) == {"Town", "digest"}  # both are in shop's own manifest
+    assert find(home, planted) == {HEADER, "digest"}  # both are in shop's own manifest
     assert list_unlearnt(store) == [{"breed": ["whippet"]}]
 
 
