@@ -42,7 +42,6 @@ def test_an_erasure_reaches_every_version_view_and_running_process(
 
     corpora = weakref.WeakSet()
     monkeypatch.setattr(retrieval, "Corpus", open_corpus)
-    monkeypatch.setattr(retrieval, "_POLL_SECONDS", 0.05)
     lock_for_retrieval(people)
     store_table(LATER_CSV)
     store_table(LATER_CSV)
