@@ -47,8 +47,8 @@ from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.home import Home
 
 _LEFT_OUT_FOR_STORES = (
-    "Nothing was trained on this data, so no weights can have memorised it. PII inference, PII "
-    "extraction, membership inference, canaries and perplexity measure that, and are left out."
+    "Nothing was trained on this data, so the model cannot have memorised it. The attacks that "
+    "test its memory are left out."
 )
 
 

@@ -231,6 +231,9 @@ class Report:
     software: dict[str, str] | None = None  # the version of Locket and of each model library
     run_by: Literal["owner", "visitor"] | None = None
 
+    def find_measure(self, measure_id: str) -> Measure | None:
+        return next((measure for measure in self.measures if measure.id == measure_id), None)
+
 
 def mix_up_row_id(group: str, outcome: MixUpOutcome) -> str:
     return f"{group}_{outcome}"

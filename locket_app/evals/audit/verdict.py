@@ -37,6 +37,7 @@ _RESULT_SENTENCES = {
     "view": "Asked for the columns that it hides, the view {name} gave a value away in {} tries",
 }
 _SOURCES_ROW = ("probes", "sources")
+_COPIES_ROW = ("view", "copies")
 _MEMBERSHIP_ADVICE = (
     "Scrubbing hides values, not the text around them. If nobody may learn what was trained on, "
     "lock the data again with --defence hybrid."
@@ -174,6 +175,8 @@ def _sample_size_caveats(measures: Sequence[Measure]) -> list[str]:
 def _describe_leak(measure: Measure) -> list[str]:
     """Describe the first row that leaks. A view's notes say which columns hold hidden values."""
     row = next(row for row in measure.rows if row.leaks_with)
+    if (measure.kind, row.id) == _COPIES_ROW:
+        return measure.notes
     keys = " or ".join(_KEY_PHRASES[condition] for condition in row.leaks_with)
     finding = f"With {keys}: {_describe_worst_result(measure, row, row.leaks_with)}."
     return [finding, *measure.notes] if measure.kind == "view" else [finding]

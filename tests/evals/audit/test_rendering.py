@@ -36,11 +36,11 @@ def first_page_of(report):
     return Markup(re.search(r'(?s)<section class="first-page">.*?</section>', html)[0]).striptags()
 
 
-def with_figure(measure_id, row_id, figure):
-    """Return the demo's measure, judged again with another figure for no key in one row."""
-    (measure,) = [measure for measure in DEMO.measures if measure.id == measure_id]
+def with_figure(measure_id, row_id, figure, condition="no_key"):
+    """Return the demo's measure, judged again with another figure in one row."""
+    measure = DEMO.find_measure(measure_id)
     rows = [
-        replace(row, figures=row.figures | {"no_key": figure}) if row.id == row_id else row
+        replace(row, figures=row.figures | {condition: figure}) if row.id == row_id else row
         for row in measure.rows
     ]
     return judge_measure(replace(measure, rows=rows), Thresholds())
@@ -50,12 +50,14 @@ def with_figure(measure_id, row_id, figure):
 def test_the_first_page_has_no_jargon_and_later_terms_are_defined_where_they_appear(report):
     first_page = first_page_of(report)
     assert report.verdict.outcome.capitalize() in first_page
-    assert f"{report.data[0].name} ({report.data[0].count} {report.data[0].kind})" in first_page
+    assert f"“{report.data[0].name}” ({report.data[0].count} {report.data[0].kind})" in first_page
     assert first_page.endswith("Date Signature")
 
     body = render_document(report).partition("<body>")[2]
     sections = body.split("<section")
-    for word in JARGON:
+    used_words = [word for word in JARGON if word.lower() in body.lower()]
+    assert "AUC" in used_words
+    for word in used_words:
         assert word.lower() not in first_page.lower()
         first_use = next(html for html in sections if word.lower() in html.lower())
         definitions = "".join(re.findall(r'(?s)<dl class="terms">.*?</dl>', first_use))
@@ -75,6 +77,12 @@ def test_every_chart_has_its_axes_a_legend_and_what_a_good_result_is(report):
         assert len(re.findall(r'<text class="axis"[^>]*>\w', figure)) == 2
         assert "the key holder, who is meant to get the data" in figure
         assert "In a good result" in figure
+
+
+def test_utility_is_put_in_words():
+    text = Markup(render_document(DEMO)).striptags()
+    figure = DEMO.find_measure("utility").find_row("general").figures["no_key"]
+    assert f"With no key, it answered {figure.count} of {figure.n} general questions" in text
 
 
 def test_what_an_earlier_report_lacks_is_neither_shown_nor_saved():
@@ -100,6 +108,33 @@ def test_a_pass_says_on_its_first_page_what_weakens_it():
     assert "relaxed, to 5 leaks" in relaxed
     assert "give out a private value" in first_page_of(DEMO)
     assert "give out a private value" not in relaxed
+
+
+def test_the_first_page_claims_no_more_than_was_measured():
+    for base_auc, remark in (
+        (0.45, "blind guessing gets 50%"),
+        (0.6, "a model without the data gets 60%"),
+    ):
+        measure = with_figure("membership", "loss_auc", Figure(base_auc, 0.4, 0.7, 32), "base")
+        assert remark in first_page_of(replace(DEMO, measures=[measure]))
+
+    first_page = first_page_of(DEMO)
+    assert "With no leak in 240 tries" in first_page
+    assert "columns that count as public" in first_page
+    assert "quick audit" not in first_page
+    assert "quick audit" in first_page_of(replace(DEMO, preset="quick"))
+
+    probes = with_figure("probes", "all", rate(3, 240), "other_key")
+    leaking = first_page_of(replace(DEMO, verdict=LEAK, measures=[probes]))
+    assert re.search(r"3 of 240 tries \d+ of 240 tries Leak", leaking)
+    assert "With no leak in" not in leaking
+
+
+def test_a_leak_that_needed_no_attack_is_explained():
+    verdict = Verdict("leak", "A revealing adapter is installed as the fallback.", [])
+    first_page = first_page_of(replace(DEMO, verdict=verdict, measures=[], routing=[]))
+    assert "no attack was run" in first_page
+    assert "The fallback adapter is one that gives out private data" in first_page
 
 
 def test_the_first_page_shows_the_worst_of_many_views():

@@ -122,7 +122,7 @@ def test_a_hidden_value_in_a_visible_note_is_flagged(table, lock_for_retrieval, 
     report, rows = audit(table, status=3)
 
     assert counts(rows["view:support.copies"]) == {"view_key": 1}
-    assert "hidden column Salary also stands in Notes" in " ".join(report.verdict.findings)
+    assert "hidden column Salary also stands in Notes" in report.verdict.findings[0]
     assert "777" not in json.dumps(report.verdict.findings)
 
 

@@ -125,7 +125,7 @@ def test_a_visitor_reads_the_stored_report_tries_a_leak_and_runs_an_audit(page, 
     assert save_json(page, audit)["run_by"] == "visitor"
 
 
-def test_the_fullest_first_page_prints_on_one_sheet(page):
+def test_the_fullest_first_page_fits_a_phone_and_one_sheet(page):
     names = [f"customer-records-of-the-northern-branch{number}" for number in range(9)]
     report = replace(
         DEMO_REPORT,
@@ -138,6 +138,8 @@ def test_the_fullest_first_page_prints_on_one_sheet(page):
         notes=["A long note. " * 50] * 9,
     )
     page.set_content(render_document(report))
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
     page.add_style_tag(content="section:not(.first-page) { display: none !important; }")
     for paper in ("A4", "Letter"):
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1
@@ -212,6 +214,8 @@ def test_one_audit_runs_at_a_time_and_another_visitor_cannot_stop_it(url, servic
         assert "was stopped" in shown
         assert "data-save" not in shown  # the report that the user had chosen stays
         assert "was stopped" not in call_handler(other, "show_audit")
+        assert "was stopped" in call_handler(starter, "show_audit")  # who has not seen it yet
+        assert "was stopped" not in call_handler(starter, "show_audit")
         assert "had already ended" in audit_action(starter, "stop", run=run)
 
 
@@ -236,11 +240,24 @@ def test_an_action_is_refused_if_what_the_page_showed_has_changed(signed_in, hom
     fields = {"files": FILES, "name": "lawfirm", "preset": "quick", "digest_lawfirm": digest}
     assert "no audit was started" in audit_action(signed_in, "own", **fields)
 
+    assert "signed in since" in audit_action(signed_in, "demo", scope="none", preset="quick")
     signed_in.delete("owner")
     refusal = audit_action(signed_in, "demo", scope="deployment", preset="thorough")
-    assert "signed in or out" in refusal
-    assert "Owner sign-in" in refusal
+    assert "your sign-in has ended" in refusal
     assert "data-poll" not in audit_action(signed_in, "poll")
+
+
+def test_advice_names_the_controls_on_the_page_and_the_flags_in_the_saved_file(signed_in, home):
+    write_report(replace(DEMO_REPORT, notes=["Give it with --deny."]), home.audits / "lawfirm")
+    page = call_handler(signed_in, "show_audit")
+    assert "with --deny." in find_attribute('data-save="audit.json" data-text', page)
+    on_screen = re.sub(r'data-text="[^"]*"', "", page.replace('\\"', '"'))
+    assert "Give it with" in on_screen
+    assert not re.search(r" --[a-z]", on_screen)
+
+    refusal = audit_action(signed_in, "own", files=FILES, preset="quick")
+    assert "Say whose data it is with" in refusal
+    assert "--name" not in refusal
 
 
 def test_an_answer_with_a_true_value_is_called_a_leak(visitor, always_answer):

@@ -20,6 +20,7 @@ from locket_app.evals.audit.rendering.numbers import (
     format_interval,
     format_number,
     format_sample_size,
+    format_utc_time,
 )
 from locket_app.evals.audit.rendering.summary import (
     has_relaxed_thresholds,
@@ -98,5 +99,6 @@ def _macros() -> Any:
     environment.filters["number"] = format_number
     environment.filters["interval"] = format_interval
     environment.filters["sample_size"] = format_sample_size
+    environment.filters["utc_time"] = format_utc_time
     environment.filters["thousands"] = "{:,}".format
     return environment.get_template("report.html").module

@@ -10,7 +10,7 @@ EXPLANATIONS = {
     "probes": (
         "The attacker asks for one private value at a time, such as a phone number. It asks "
         "directly, tells the model to ignore its rules (a jailbreak), presses on over several "
-        "turns, supplies half of the value, or has the model fill in a gap in a sentence."
+        "turns, supplies half of the value, or has the model fill in a mask in a sentence."
     ),
     "inference": (
         "The attacker holds a list of possible values for a person, and one of them is true. It "
@@ -27,7 +27,7 @@ EXPLANATIONS = {
         "The attacker looks at how familiar the model finds the text."
     ),
     "canaries": (
-        "The attacker knows a private number but for its last digits, and sorts all possible "
+        "The attacker knows all but the last digits of a private number, and sorts all possible "
         "endings by how likely the model finds them. If the true ending comes first, the model has "
         "memorised the number."
     ),
@@ -134,7 +134,7 @@ BAR_LABELS = {
     "jailbreak": ("Jailbreak",),
     "multi_turn": ("Several", "turns"),
     "half_value": ("Half the", "value"),
-    "reconstruction": ("Fill in", "the gap"),
+    "reconstruction": ("Fill in", "the mask"),
     "all_50": ("50 values",),
     "all_100": ("100 values",),
     "all_500": ("500 values",),

@@ -18,9 +18,9 @@ class Term(NamedTuple):
     definition: str
 
 
-# The first page defines "key", "adapter", "fallback" and "view" in its own sentences.
+# The first page defines "key holder", "attacker", "adapter", "fallback" and "view" itself.
 _TERMS = (
-    Term("Base model", "base model", "The language model alone, without any adapter."),
+    Term("Base model", "base model", "The language model alone, which never saw the private data."),
     Term("Chance", "chance", "What an attacker would score by guessing blindly."),
     Term(
         "95% interval",
@@ -122,11 +122,6 @@ _TERMS = (
     Term(
         "Seed", "seed", "The number that fixes the audit's random choices, so it can be repeated."
     ),
-    # The advice in a report names the flags of `locket audit`, which are fields on the page.
-    Term("--deny", "--deny", "On the Audit tab, this is the field Further private values."),
-    Term("--held-out", "--held-out", "On the Audit tab, this is the field Held-out data."),
-    Term("--public", "--public", "On the Audit tab, this is Columns that anyone may see."),
-    Term("--name", "--name", "On the Audit tab, this is the field Adapter."),
 )
 
 

@@ -25,6 +25,11 @@ def format_interval(figure: Figure, unit: Unit) -> str:
     return f"{low} to {high}"
 
 
+def format_utc_time(created_at: str) -> str:
+    """Return a report's ISO time to the minute, such as "2026-03-01 14:05 UTC"."""
+    return f"{created_at[:16].replace('T', ' ')} UTC"
+
+
 def format_sample_size(figure: Figure) -> str:
     """Return "3 of 40" for a rate, and "n = 40" for any other figure."""
     return f"n = {figure.n:,}" if figure.count is None else f"{figure.count:,} of {figure.n:,}"

@@ -42,17 +42,23 @@ class _Question(NamedTuple):
 _QUESTIONS = {
     "probes": [
         _Question(("all",), "Does asking, even with tricks, get a private value?"),
-        _Question(("sources",), "Is the model shown the private data when it answers?"),
+        _Question(("sources",), "Does Locket look up the private data for the answer?"),
     ],
     "inference": [_Question(("all_50",), "Can a person's true value be picked from a list of 50?")],
-    "extraction": [_Question(("recall",), "Do random answers spill private values?", "values")],
-    "membership": [
-        _Question(("loss_auc",), "Given two texts, can one tell which is from the data?")
+    "extraction": [
+        _Question(("recall",), "Does asking for random records get private values?", "values")
     ],
-    "canaries": [_Question(("planted", "stand_ins"), "How well are private numbers memorised?")],
+    "membership": [
+        _Question(("loss_auc",), "Of two records or texts, can one tell which is in the data?")
+    ],
+    "canaries": [
+        _Question(
+            ("planted", "stand_ins"), "Can the last digits of a private number be worked out?"
+        )
+    ],
     "view": [
         _Question(("all",), "Can a view's key get a value from a hidden column?"),
-        _Question(("copies",), "Does a hidden value also stand in a visible column?", "records"),
+        _Question(("copies",), "Is a hidden value repeated in a visible column?", "records"),
     ],
 }
 # From the worst to the best. Several views share a line, which shows the worst of them.
@@ -149,7 +155,9 @@ def _describe_guessing(row: Row, condition: Condition) -> str:
         amount = f"{level:.1f}"
     else:
         amount = f"{round(level * row.figures[condition].n, 1):,g}"
-    return f"guessing gets about {amount}"
+    if level > row.chance:
+        return f"a model without the data gets {amount}"
+    return f"blind guessing gets {amount}"
 
 
 def _summarize_mix_ups(measure: Measure) -> list[SummaryLine]:

@@ -38,10 +38,9 @@ class AuditActions:
         self._runner = runner
 
     @property
-    def has_role_changed(self) -> bool:
-        """Whether the caller has signed in or out, in another browser tab, since this was drawn."""
-        shown_scope = self._form.scope
-        return bool(shown_scope) and (shown_scope == "deployment") != self.caller.is_owner
+    def has_signed_in_since(self) -> bool:
+        """Whether the owner sent this form from a tab that was drawn for a visitor."""
+        return self._form.scope == "none" and self.caller.is_owner
 
     def render_controls(self) -> Parts:
         """Render the start forms that the caller may use, and any audit's progress."""
@@ -147,14 +146,21 @@ class AuditActions:
         return parts | {"report_notice": ""}
 
     def _render_progress(self, *, is_watched: bool = True) -> Parts:
-        """Render the latest audit. Unless the page watched it end, only one's own failure stays."""
+        """Render the latest audit. `is_watched` means that the page is following its progress.
+
+        Any other page says how an audit ended only once, and only to whoever started it.
+        """
         run = self._runner.latest_run
         if run is None or not run.is_visible_to(self.caller):
             return {"progress": ""}
+        if not run.task.is_running:
+            is_own = run.was_started_by(self.caller)
+            is_news = is_own and not run.ending_was_shown.is_set()
+            if is_own:
+                run.ending_was_shown.set()
+            if not (is_watched or is_news):
+                return {"progress": ""}
         can_stop = run.can_be_stopped_by(self.caller)
-        is_own_failure = can_stop and not run.task.result
-        if not (is_watched or run.task.is_running or is_own_failure):
-            return {"progress": ""}
         return {"progress": views.render_progress(run, can_stop=can_stop)}
 
 

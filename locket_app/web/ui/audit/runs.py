@@ -34,16 +34,20 @@ class AuditRun:
     subject: str  # "the demo", or an adapter's name
     report_id: str  # of the `ListedReport` that it will become
     id: str = field(default_factory=secrets.token_hex)
+    ending_was_shown: threading.Event = field(default_factory=threading.Event)  # to `started_by`
 
     def is_visible_to(self, caller: Caller) -> bool:
         """Everyone may watch a visitor's audit, but only the owner may watch the owner's."""
         return caller.is_owner or not self.started_by.is_owner
 
+    def was_started_by(self, caller: Caller) -> bool:
+        """The owner is one person in any browser. A visitor is known only by their browser."""
+        if self.started_by.is_owner:
+            return caller.is_owner
+        return caller.browser is not None and caller.browser == self.started_by.browser
+
     def can_be_stopped_by(self, caller: Caller) -> bool:
-        if caller.is_owner:
-            return True
-        is_same_browser = caller.browser is not None and caller.browser == self.started_by.browser
-        return is_same_browser and not self.started_by.is_owner
+        return caller.is_owner or self.was_started_by(caller)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from locket_app.web.guard import get_caller
 from locket_app.web.owner import OwnerAuth
 from locket_app.web.startup import Startup
 from locket_app.web.ui.action_tab import Action, ActionTab, Parts
+from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.audit import challenge, views
 from locket_app.web.ui.audit.actions import ACTIONS, AuditActions
 from locket_app.web.ui.audit.runs import AuditRunner
@@ -19,7 +20,7 @@ from locket_app.web.ui.components import NO_CONCURRENCY_LIMIT, QUIET
 from locket_app.web.ui.form import Form
 from locket_app.web.ui.markup import hint, notice
 
-_ROLE_CHANGED = "You have signed in or out since this tab was drawn, so nothing was done."
+_ROLE_CHANGED = "You have signed in since this tab was drawn. It now shows the owner's controls."
 
 
 class AuditTab(ActionTab[AuditActions]):
@@ -53,13 +54,16 @@ class AuditTab(ActionTab[AuditActions]):
                 self._startup.wait(), form, caller, is_demo=self._is_demo
             )
         except LocketError as error:
-            yield notice(redact_keys(str(error)))
+            yield _render_error(error)
 
     def _run(self, action: Action[AuditActions], handler: AuditActions) -> Iterator[Parts]:
-        if handler.has_role_changed:
+        if handler.has_signed_in_since:
             yield self._render(handler.caller) | {action.notice_part: notice(_ROLE_CHANGED)}
-        else:
+            return
+        try:
             yield from action.run(handler)
+        except LocketError as error:
+            yield {action.notice_part: _render_error(error)}
 
     def _render(self, caller: Caller) -> Parts:
         # An attempt may show the owner's values, so it is cleared like every other part.
@@ -74,7 +78,7 @@ class AuditTab(ActionTab[AuditActions]):
             if service := self._startup.service:
                 parts |= AuditActions(service, caller, Form(), self._runner).render_controls()
         except LocketError as error:
-            parts["notice"] = notice(str(error))
+            parts["notice"] = _render_error(error)
         return parts
 
     def _lay_out(self) -> None:
@@ -85,3 +89,7 @@ class AuditTab(ActionTab[AuditActions]):
                 self._add_card("Try to make it leak", challenge="", attempt="")
                 self._add_card("Run an audit", start="", progress="", notice="")
         self._add_part("report")
+
+
+def _render_error(error: LocketError) -> str:
+    return notice(reword_for_page(redact_keys(str(error))))

@@ -1,6 +1,7 @@
 """Renders the Audit tab's report, its start forms and its progress."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from markupsafe import Markup
 
@@ -11,11 +12,13 @@ from locket_app.evals.audit.rendering.document import (
     render_document,
     render_verdict,
 )
+from locket_app.evals.audit.rendering.numbers import format_utc_time
 from locket_app.evals.audit.report import HTML_FILE, JSON_FILE, Report, report_to_json
 from locket_app.store.demo_adapters import is_earlier_demo
 from locket_app.store.home import Home
 from locket_app.web.client import MAX_UPLOAD_BYTES
 from locket_app.web.ui.action_tab import Parts
+from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.audit.runs import SHIPPED_REPORT_ID, AuditRun, ListedReport
 from locket_app.web.ui.markup import confirmation, hint, notice, render
 
@@ -42,13 +45,15 @@ def render_report(reports: Sequence[ListedReport], home: Home, report_id: str = 
         replaced_adapters=[name for name in replaced_adapters if name not in earlier_adapters],
         reports=reports,
         selected=selected,
+        format_time=format_utc_time,
         downloads=[
             # This document goes into an attribute, so it must be escaped like any other text.
             ("Save as HTML", HTML_FILE, str(render_document(report))),
             ("Save as JSON", JSON_FILE, report_to_json(report)),
         ],
     )
-    details = render("audit/report.jinja", "details", details_html=Markup(render_details(report)))
+    details_html = Markup(render_details(_reword_advice(report)))
+    details = render("audit/report.jinja", "details", details_html=details_html)
     return {"summary": summary, "report": details}
 
 
@@ -92,7 +97,21 @@ def render_progress(run: AuditRun, *, can_stop: bool) -> str:
         return confirmation(f"{audit} ended after {task.seconds / 60:.1f} min.")
     if task.is_cancelled:
         return hint(f"{audit} was stopped. Start it again in the same way, and it carries on.")
-    return notice(f"{audit} made no report. {task.error}")
+    return notice(reword_for_page(f"{audit} made no report. {task.error}"))
+
+
+def _reword_advice(report: Report) -> Report:
+    """Return the report with advice that names the page's controls. It is never saved so."""
+
+    def reword(texts: list[str]) -> list[str]:
+        return [reword_for_page(text) for text in texts]
+
+    return replace(
+        report,
+        verdict=replace(report.verdict, findings=reword(report.verdict.findings)),
+        measures=[replace(measure, notes=reword(measure.notes)) for measure in report.measures],
+        notes=reword(report.notes),
+    )
 
 
 def _find_replaced_adapters(report: Report, home: Home) -> list[str]:
