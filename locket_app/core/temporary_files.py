@@ -16,9 +16,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _SUFFIX = ".locket-tmp"
-# Earlier releases ended the name with eight random characters. Only for a sealed file is it certain
+# Earlier releases used eight random characters. Only for a sealed file and an import is it certain
 # that such a name is not a user's own backup.
-_EARLIER_NAME = re.compile(r"\..+\.sealed\.[a-z0-9_]{8}")
+_EARLIER_NAME = re.compile(r"\..+\.sealed\.[a-z0-9_]{8}|\.[a-z0-9_]{8}\.import")
 _ABANDONED_AFTER_SECONDS = 3600
 _LOCK_ATTEMPTS = 100
 _LOCK_RETRY_SECONDS = 0.02

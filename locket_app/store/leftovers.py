@@ -2,6 +2,7 @@
 
 import shutil
 
+from locket_app.core.temporary_files import delete_abandoned
 from locket_app.store.home import Home
 from locket_app.store.private_files import job_output_folder, job_work_folder
 
@@ -25,9 +26,9 @@ def delete_unfinished_versions(home: Home, name: str) -> None:
     Another adapter's job trains the fallback too, starting from its weights. Such a job keeps its
     input and its own adapter's checkpoint, and trains the fallback again when it is resumed.
     """
-    for folder in [home.cache / f"view-{name}", *home.root.glob(f".*.import/{name}")]:
-        if folder.exists():
-            shutil.rmtree(folder)
+    delete_abandoned(home.root)  # which is where an import is staged
+    if (view_folder := home.cache / f"view-{name}").exists():
+        shutil.rmtree(view_folder)
     for job_folder in home.list_job_folders():
         work_folder = job_work_folder(job_folder)
         output_folder = job_output_folder(job_folder) / name

@@ -2,13 +2,13 @@
 
 import json
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from locket_app.core.errors import InputError
 from locket_app.core.hub import REPO_ID_PATTERN, ModelRef, explain_access_error
+from locket_app.core.temporary_files import temporary_folder
 from locket_app.core.text_files import decode_config_text, read_bounded
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.manifest import CONFIG_FILE, Policy, build_adapter_files, write_adapter
@@ -65,7 +65,7 @@ def import_adapter(
 
     with (
         store.lock_for_change(),
-        tempfile.TemporaryDirectory(prefix=".", suffix=".import", dir=store.home.root) as staging,
+        temporary_folder(store.home.root, prefix=".import-") as staging,
     ):
         store.require_unused_name(name)
         files = build_adapter_files(
@@ -77,7 +77,7 @@ def import_adapter(
             version=store.next_version_number(name),
         )
         load_peft_model(base, name, files)  # raises if the adapter does not fit
-        folder = Path(staging, name)
+        folder = staging / name
         write_adapter(folder, files, store.home.sealing_secret.get_or_create().seal)
         store.install(name, folder, "imported")
 

@@ -33,6 +33,13 @@ def test_an_import_is_revealing_whatever_its_folder_claims(run, home, service, p
     assert home.fallback == "masked"
 
 
+@pytest.mark.parametrize("staging", [".import-a1b2c3d4.locket-tmp", ".a1b2c3d4.import"])
+def test_the_next_command_deletes_what_a_killed_import_left(run, home, staging):
+    (home.root / staging / "theirs").mkdir(parents=True)
+    run("adapters", "list")
+    assert not (home.root / staging).exists()
+
+
 def test_a_running_server_follows_a_new_fallback(run, home, service, peft_folder):
     home.settings_file.write_text(f"# mine\n{home.settings_file.read_text()}")
     before = final_reply(service.chat(None, "Hi"))
