@@ -8,9 +8,11 @@
 //   watch    calls a function whenever a property has changed
 
 const POLL_INTERVAL_MS = 1500;
+const ESTIMATE_DELAY_MS = 300;
 const CHAT_TAB_CHECK_MS = 200;
 const DOWNLOAD_URL_LIFETIME_MS = 10_000;
 const BYTE_ORDER_MARK = "\ufeff";
+const TEXT_FIELDS = "[type=text], [type=number], [type=password], textarea";
 
 const findTab = () => element.closest("[role=tabpanel]");
 
@@ -18,6 +20,32 @@ const sendAction = (action, fields) => {
   // The server refuses a change if the tab was drawn for another role than the caller has now.
   const banner = findTab().querySelector("[data-scope]");
   trigger("submit", { action, scope: banner?.dataset.scope, fields });
+};
+
+const readFields = (form) => Object.fromEntries(new FormData(form));
+
+// What has been typed since this part's last form was submitted, by the field's name.
+const unsentTexts = new Map();
+
+// Gradio redraws a part by reusing its elements by position, and a field that the user has changed
+// keeps its value. So a choice that was made for one column or key would pass to another. Only
+// text that the server has not been sent yet may outlast a redraw.
+const resetFields = () => {
+  for (const form of element.querySelectorAll("form")) form.reset();
+  for (const field of element.querySelectorAll(TEXT_FIELDS)) {
+    if (unsentTexts.has(field.name)) field.value = unsentTexts.get(field.name);
+  }
+  if (!element.querySelector(TEXT_FIELDS)) unsentTexts.clear();
+};
+
+// The time beside Start follows the settings that it depends on.
+let estimateTimer;
+const estimateSoon = () => {
+  clearTimeout(estimateTimer);
+  estimateTimer = setTimeout(() => {
+    const form = document.querySelector("#data-draft [name=steps]")?.form;
+    if (form) sendAction("estimate", readFields(form));
+  }, ESTIMATE_DELAY_MS);
 };
 
 // Saves an element's `data-text` as a file with the name in its `data-save`.
@@ -47,8 +75,10 @@ const signIn = async (form) => {
   notice.hidden = false;
 };
 
-// Every tab is redrawn by the part that holds its banner.
+// Every tab is redrawn by the part that holds its banner. The visitor's filters end with their role.
 document.addEventListener("locket-signed-in", () => {
+  unsentTexts.clear();
+  resetFields();
   if (element.querySelector("[data-scope]")) trigger("select");
 });
 
@@ -87,10 +117,12 @@ const hideCard = (button) => {
   drawKeptCards();
 };
 
-// Tells the server that a task's outcome is on the screen. Until then, a reload shows it again.
+// Tells the server that a new key or a task's outcome is on the screen. Until then, the server
+// treats it as something that nobody has seen.
 const confirmSeen = () => {
-  const task = element.querySelector("[data-unseen]")?.dataset.unseen;
-  if (task && !document.hidden && findTab().checkVisibility()) sendAction("seen", { task });
+  const marker = element.querySelector("[data-unseen]");
+  const isVisible = marker && !document.hidden && findTab().checkVisibility();
+  if (isVisible) sendAction("seen", { ...marker.dataset });
 };
 
 const openDialog = (dialog) => {
@@ -170,9 +202,8 @@ const uploadFiles = async (input) => {
 
 // Sends a form's fields and files, with the `data-` attributes of the button that was pressed.
 const submitForm = async (form, button) => {
-  const { action, confirm: question, ...buttonFields } = button.dataset;
-  if (question && !confirm(question)) return;
-  const formFields = Object.fromEntries(new FormData(form));
+  const { action, ...buttonFields } = button.dataset;
+  const formFields = readFields(form);
   const fileFields = await readFileFields([...form.querySelectorAll("[data-with-form]")]);
   sendAction(action, { ...formFields, ...fileFields, ...buttonFields });
 };
@@ -180,6 +211,7 @@ const submitForm = async (form, button) => {
 element.addEventListener("submit", (event) => {
   event.preventDefault(); // or the browser would put the fields, a key among them, in the URL
   const form = event.target;
+  unsentTexts.clear();
   if ("signIn" in form.dataset) {
     signIn(form);
   } else {
@@ -193,7 +225,10 @@ element.addEventListener("click", ({ target }) => {
   const data = target.dataset ?? {};
   if ("save" in data) saveAsFile(target);
   if ("try" in data) tryInChat(target.closest("tr").querySelector("code").textContent);
-  if ("ask" in data) tryInChat(document.querySelector("#data-new-keys code")?.textContent, data.ask);
+  if ("ask" in data) {
+    const key = findTab().querySelector(`[data-opens="${CSS.escape(data.adapter)}"] code`);
+    tryInChat(key?.textContent, data.ask);
+  }
   if ("hide" in data) hideCard(target);
   if ("close" in data) target.closest("dialog").close();
   if ("signOut" in data) signOut();
@@ -210,6 +245,11 @@ document.addEventListener(
   { capture: true },
 );
 
+element.addEventListener("input", ({ target }) => {
+  if (target.matches(TEXT_FIELDS)) unsentTexts.set(target.name, target.value);
+  if (target.matches("#data-draft :is([name=steps], [name=preset], [name=outcome])")) estimateSoon();
+});
+
 element.addEventListener("change", ({ target }) => {
   if (target.name === "all_adapters" && target.value) {
     for (const select of target.form.querySelectorAll("td select")) {
@@ -221,7 +261,7 @@ element.addEventListener("change", ({ target }) => {
     // These change what is stored or trained on, so the preview follows at once.
     target.form.querySelector("[data-action=preview]").click();
   } else if (target.matches("[name^=source_]")) {
-    sendAction("list_columns", Object.fromEntries(new FormData(target.form)));
+    sendAction("list_columns", readFields(target.form));
   }
 });
 
@@ -231,16 +271,17 @@ setInterval(() => {
   confirmSeen();
 }, POLL_INTERVAL_MS);
 
-// After each redraw, start any automatic download, and scroll to what needs the user's attention.
+// This runs after each redraw. It ends by scrolling to what needs the user's attention.
 let hadJob = false;
 watch("value", () => {
-  // Gradio reuses the elements, and a box that was clicked no longer follows its attribute.
-  for (const box of element.querySelectorAll("[type=checkbox], [type=radio]")) {
-    box.checked = box.defaultChecked;
-  }
-
+  resetFields();
   keepEarlierCards();
   setTimeout(confirmSeen); // after the tab's other parts have been redrawn too
+
+  // A redraw of the tab gives the time for the settings that were last sent, which may be older.
+  if (element.closest("#data-duration")) estimateSoon();
+  // A home's first lock lets Locket start, so the top of the page must stop saying otherwise.
+  if (element.querySelector(".fresh")) document.querySelector("#try-again")?.click();
 
   const dialog = element.querySelector("dialog:not([open])");
   if (dialog) openDialog(dialog);

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from locket_app.cli.common import make_gate_progress_printer, resolve_settings, start_service
 from locket_app.cli.data import summarize_dataset
-from locket_app.cli.keys import print_new_key
+from locket_app.cli.keys import new_key_printer
 from locket_app.cli.output import print_status, print_table
 from locket_app.data.dataset import Dataset
 from locket_app.store.home import Home
@@ -88,13 +88,9 @@ def _issue_key(options: argparse.Namespace, job: "Job", json_fields: dict[str, o
     gc.collect()  # frees the base model that was trained on, before it is loaded again for serving
     key_manager = start_service(resolve_settings(options)).key_manager
     if name := job.unconfirmed_key.find_live_name():
-        print_status(f"The key {name} was issued but never shown, so a new one replaces it.")
-    claim_key(
-        job,
-        key_manager,
-        make_gate_progress_printer(),
-        show=lambda entry: print_new_key(entry, as_json=options.json, **json_fields),
-    )
+        print_status(f"The key {name} may never have been shown, so a new one replaces it.")
+    with new_key_printer(as_json=options.json, **json_fields) as show:
+        claim_key(job, key_manager, make_gate_progress_printer(), lambda entry: show([entry]))
 
 
 def _print_new_version(

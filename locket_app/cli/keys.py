@@ -132,22 +132,24 @@ def _add_expires_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def print_new_key(entry: KeyEntry, *, as_json: bool, **json_fields: object) -> None:
-    """Print a new key's value, and say that this is the only chance to copy it."""
-    _print_key([entry], as_json=as_json, **json_fields)
-    _print_reminder_to_save(entry)
+@contextmanager
+def new_key_printer(*, as_json: bool, **json_fields: object) -> Iterator[_PrintKeys]:
+    """Yield a `show` for one new key. Afterwards, say that this is the only chance to copy it."""
+    printed: list[KeyEntry] = []
 
+    def print_key(entries: list[KeyEntry]) -> None:
+        (entry,) = entries
+        text = json.dumps(_entry_to_json(entry) | json_fields) if as_json else entry.secret
+        print(text, flush=True)
+        printed.append(entry)
 
-def _print_reminder_to_save(entry: KeyEntry) -> None:
+    with _warn_if_not_stored(print_key) as show:
+        yield show
+    (entry,) = printed
     print_status(
         f'This key is named "{entry.name}", and unlocks the adapter "{entry.adapter}". '
         "Save it now: Locket stores only its digest, and cannot show it again."
     )
-
-
-def _print_key(entries: list[KeyEntry], *, as_json: bool, **json_fields: object) -> None:
-    (entry,) = entries
-    print(json.dumps(_entry_to_json(entry) | json_fields) if as_json else entry.secret, flush=True)
 
 
 def _print_key_set(entries: list[KeyEntry], *, as_json: bool) -> None:
@@ -178,9 +180,8 @@ def _add(options: argparse.Namespace) -> int:
     if not options.name:
         raise InputError("The name is empty. Name the key after whoever will hold it.")
     entry = KeyEntry(options.name, options.adapter, generate_key())
-    with _warn_if_not_stored(partial(_print_key, as_json=options.json)) as show:
-        (issued,) = _add_keys(options, [entry], KeyAction.ISSUED, show)
-    _print_reminder_to_save(issued)
+    with new_key_printer(as_json=options.json) as show:
+        _add_keys(options, [entry], KeyAction.ISSUED, show)
     return 0
 
 
@@ -278,9 +279,8 @@ def _rotate(options: argparse.Namespace) -> int:
     home = resolve_home(options)
     KeyStore(home.database).require_live(options.name)
     key_manager = start_service(resolve_settings(options)).key_manager
-    with _warn_if_not_stored(partial(_print_key, as_json=options.json)) as show:
-        entry = key_manager.rotate(options.name, overlap, make_gate_progress_printer(), show=show)
-    _print_reminder_to_save(entry)
+    with new_key_printer(as_json=options.json) as show:
+        key_manager.rotate(options.name, overlap, make_gate_progress_printer(), show=show)
     print_redeploy_reminder(home)
     return 0
 

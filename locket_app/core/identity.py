@@ -1,5 +1,6 @@
-"""Turns values into the text that is hashed to name caches and to match checkpoints."""
+"""Hashes values: to name caches, to match checkpoints, and to notice that something has changed."""
 
+import hashlib
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -19,6 +20,15 @@ _STORED_CLASS_NAMES = {
 # These fields were added after hashes had been stored. Each is left out while it is None, so that
 # those hashes still match.
 _OMITTED_WHEN_NONE = {("ReadOptions", "encoding")}
+_FINGERPRINT_LENGTH = 16
+
+
+def fingerprint(*values: object) -> str:
+    """Return a short hash of values whose `repr` is the same whenever they are equal.
+
+    It is only compared while the app runs, and is never stored.
+    """
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:_FINGERPRINT_LENGTH]
 
 
 def stable_repr(value: object) -> str:

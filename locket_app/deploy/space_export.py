@@ -68,7 +68,6 @@ _ASSETS = (
     "how_it_works.html",
     "logo.svg",
     "owner_session.js",
-    "data_tab.js",
     "parts.js",
     "transcript.js",
     "sft/general_prompts.txt",

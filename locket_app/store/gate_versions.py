@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from locket_app.core.errors import InputError
+from locket_app.core.identity import fingerprint
 from locket_app.store.access_log import insert_entry
 from locket_app.store.database import transaction
 from locket_app.store.times import now
@@ -37,7 +38,7 @@ class GateVersion:
     @property
     def fingerprint(self) -> str:
         """Identifies the version. Its number cannot, because a new database starts again at 1."""
-        return f"{self.version} {self.created_at}"
+        return fingerprint(self.version, self.created_at)
 
 
 def insert_gate(connection: sqlite3.Connection, gate: NewGate, reason: str) -> None:

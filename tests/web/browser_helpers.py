@@ -21,8 +21,9 @@ def open_chat(page, url):
     return page.locator("#chat")
 
 
-def accept_confirmations(page):
-    page.on("dialog", lambda dialog: dialog.accept())
+def confirm(tab):
+    """Press the main button of the dialog that is open, or about to open."""
+    tab.locator("dialog[open] .primary").click()
 
 
 def sign_in(tab):

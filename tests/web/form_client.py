@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from html.parser import HTMLParser
 
 from gradio_client.utils import apply_diff
@@ -47,6 +48,10 @@ class _Forms(HTMLParser):
     def handle_data(self, text):
         self.texts.append(text)
 
+    @property
+    def text(self):
+        return " ".join(" ".join(self.texts).split())
+
 
 class FormClient:
     """One browser tab's Your data tab. Two of them can share an HTTP client, and so its cookies."""
@@ -62,7 +67,7 @@ class FormClient:
 
     @property
     def text(self):
-        return " ".join(" ".join(_Forms(self.html).texts).split())
+        return _Forms(self.html).text
 
     def reload(self):
         self._apply(call_handler(self._client, "show_data"))
@@ -76,15 +81,49 @@ class FormClient:
         self.send("upload", files=files, replaces=_Forms(self.html).replaces)
 
     def list_buttons(self, action):
-        """Return what each of an action's buttons would send, with its `confirm` question."""
+        """Return what each of an action's buttons would send."""
         buttons = _Forms(self.html).buttons
         return [fields | data for data, fields in buttons if data.get("action") == action]
 
-    def press(self, action, row=None, *, tick=(), **changes):
-        """Press a button, in the adapter `row` if there are several, after changing its form."""
+    def press(self, action, row=None, *, tick=(), confirms=True, **changes):
+        """Press a button, in the `row` of that name if there are several, after changing its form.
+
+        If it opens a dialog, make the same changes there, and confirm it.
+        """
         (fields,) = [sent for sent in self.list_buttons(action) if row in (None, sent.get("name"))]
         boxes = _Forms(self.html).boxes
         self.send(**fields | {boxes[value]: value for value in tick} | changes)
+        if confirms and (dialog := self.take_dialog()):
+            self.send(**dialog[1] | changes)
+
+    def ask(self, action, row=None):
+        """Press a button that opens a dialog. Return the dialog's text, and what it would send."""
+        self.press(action, row, confirms=False)
+        return self.take_dialog()
+
+    def confirm_seen(self):
+        """Do what `parts.js` does once a new key or a task's outcome is on the screen."""
+        self.send("seen", **self.unseen)
+
+    def estimate(self, **changes):
+        """Do what `parts.js` does when a setting is changed."""
+        (form,) = self.list_buttons("start")
+        self.send(**form | changes | {"action": "estimate"})
+
+    @property
+    def unseen(self):
+        marker = re.search(r"data-unseen([^>]*)>", self.html)[1]
+        return dict(re.findall(r'data-(\w+)="([^"]*)"', marker))
+
+    def take_dialog(self):
+        """Close the open dialog, if there is one. Return its text, and what it would send."""
+        for index, html in self._parts.items():
+            if html.startswith("<dialog"):
+                self._parts[index] = ""
+                dialog = _Forms(html)
+                (data, fields), _never_mind = dialog.buttons
+                return dialog.text, fields | data
+        return None
 
     def _apply(self, stream):
         """Draw each output in turn. Gradio sends the first and last whole, and others as diffs."""

@@ -28,13 +28,8 @@ class GateClient(FormClient):
 
     def rotate(self, name, overlap="0"):
         """Rotate a key, and return the new one."""
-        self.press("ask_rotate", name)
-        self.press("rotate", overlap=overlap)
+        self.press("rotate", name, overlap=overlap)
         return self.new_keys[0]
-
-    def confirm_seen(self):
-        """Do what `parts.js` does once a task's outcome is on the screen."""
-        self.send("seen", task=re.search(r'data-unseen="(\w+)"', self.html)[1])
 
     @property
     def new_keys(self):

@@ -16,7 +16,7 @@ from tests.web.http_helpers import PASSWORD, call_handler, gate_action
 
 pytestmark = pytest.mark.usefixtures("public_clinic")
 
-FIELDS = {"name": "paper", "adapter": "clinic", "version": "1", "count": "1"}
+FIELDS = {"name": "paper", "adapter": "clinic", "version": "1", "count": "1", "confirmed": "yes"}
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ It holds each key's digest, and never the key. Rotating a key adds a row with th
 rows are kept, so that a key that has ended can never be added again.
 """
 
-import hashlib
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from locket_app.core.errors import InputError
+from locket_app.core.identity import fingerprint
 from locket_app.core.key_format import hash_key
 from locket_app.core.key_removal import count_possible_keys, remove_known_keys
 from locket_app.core.text_files import replace_surrogates
@@ -22,8 +22,6 @@ from locket_app.store.ephemeral import require_persistent_home, require_persiste
 from locket_app.store.gate_versions import NewGate, insert_gate
 from locket_app.store.key_events import KeyAction, KeyEvent, insert_key_event
 from locket_app.store.times import format_timestamp, now
-
-_FINGERPRINT_LENGTH = 16
 
 
 @dataclass(frozen=True)
@@ -52,8 +50,7 @@ class StoredKey:
     @property
     def fingerprint(self) -> str:
         """A hash that changes when the key is replaced, revoked or given another expiry."""
-        state = repr((self.digest, self.expires_at, self.revoked_at))
-        return hashlib.sha256(state.encode()).hexdigest()[:_FINGERPRINT_LENGTH]
+        return fingerprint(self.digest, self.expires_at, self.revoked_at)
 
 
 @dataclass(frozen=True)

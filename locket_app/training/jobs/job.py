@@ -6,7 +6,7 @@ status.json  the `JobStatus`, written by the process that runs the job
 recall.json  the `RecallReport` of a revealing adapter for a table: sealed
 cancel       an empty file that asks that process to stop, and to remove the job
 pause        an empty file that asks it to stop, and to keep the job
-key.json     the digest of a key that has been issued, and not yet shown
+key.json     the digest of a key that the page has issued, and not yet shown
 work/        checkpoints, and the new adapters until they are installed
 """
 

@@ -1,7 +1,9 @@
 """Issues the new adapter's key, which is the last step of `locket lock`.
 
 The process that shows the key makes it, and never the job's own, so no key is written to disk.
-The job stays until the key has been shown. Resuming or cancelling it before then revokes the key.
+A terminal shows the key just before it is stored, as `locket keys add` does. The page can only
+show it afterwards. So the job stays, with the key's digest, until the page has confirmed that.
+Resuming or cancelling the job before then revokes the key.
 """
 
 from collections.abc import Callable
@@ -22,23 +24,32 @@ def claim_key(
     job: Job,
     key_manager: "KeyManager",
     progress: ProgressCallback,
-    show: Callable[[KeyEntry], None],
-) -> None:
-    """Issue a finished job's key, pass it to `show`, and end the job."""
+    show: Callable[[KeyEntry], None] | None = None,
+) -> KeyEntry:
+    """Issue a finished job's key, and end the job. `show` gets the key before it is stored."""
     with job.lock():
-        try:
-            show(issue_key(job, key_manager, progress))
-        except BaseException:  # such as Ctrl+C, or a closed pipe
-            job.unconfirmed_key.revoke()
-            raise
+        entry = issue_key(job, key_manager, progress, show)
         confirm_key_shown(job)
+    return entry
 
 
-def issue_key(job: Job, key_manager: "KeyManager", progress: ProgressCallback) -> KeyEntry:
+def issue_key(
+    job: Job,
+    key_manager: "KeyManager",
+    progress: ProgressCallback,
+    show: Callable[[KeyEntry], None] | None = None,
+) -> KeyEntry:
     """Issue a finished job's key, in place of any that was never shown.
 
     The caller must hold the job's lock, and call `confirm_key_shown` once the owner has the key.
     """
+
+    def show_or_record(entries: list[KeyEntry]) -> None:
+        if show:
+            show(entries[0])
+        else:
+            job.unconfirmed_key.record(entries[0].secret)
+
     if not job.is_done:
         raise InputError(
             f"The key for {job.name} has been shown already. If it is lost, rotate it."
@@ -47,8 +58,9 @@ def issue_key(job: Job, key_manager: "KeyManager", progress: ProgressCallback) -
     live_key_names = {key.name for key in key_manager.store.list_all() if key.status == "live"}
     key_name = "" if job.name in live_key_names else job.name  # an empty name is filled in
     new_entry = KeyEntry(key_name, job.name, generate_key())
-    job.unconfirmed_key.record(new_entry.secret)
-    (entry,) = key_manager.add([new_entry], KeyAction.ISSUED, progress=progress)
+    (entry,) = key_manager.add(
+        [new_entry], KeyAction.ISSUED, progress=progress, show=show_or_record
+    )
     return entry
 
 

@@ -1,6 +1,6 @@
-"""Remembers a lock's new key, by its digest, from before it is stored until it has been shown.
+"""Remembers a lock's new key, by its digest, from before it is stored until a page has shown it.
 
-A process can be killed in between. This record lets the next one revoke the key that nobody saw.
+The page can be closed in between, or the app killed. This record lets the key be revoked then.
 """
 
 import json

@@ -6,11 +6,14 @@ button is pressed, `assets/parts.js` sends its `data-action` and the form's fiel
 streams back the new HTML of the parts that the action changes.
 
 A notice part holds a message about the latest action. Each new action empties all of them.
+
+An action that is hard to undo first opens a dialog, which names the consequences and holds any
+choice. The dialog's own button sends the action again, with the field `confirmed`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import gradio as gr
@@ -44,6 +47,11 @@ class Action(Generic[Handler]):
     run: Callable[[Handler], Iterator[Parts]]  # yields the changed parts, once or several times
     notice_part: str  # where an error is shown: beside the control that was used
     clears_notice: bool = True  # False for polling, which must not erase an unread message
+    ask: Callable[[Handler], str] | None = None  # renders the dialog, for the tab's part "dialog"
+
+    def open_dialog(self, handler: Handler) -> Iterator[Parts]:
+        if self.ask:
+            yield {"dialog": self.ask(handler)}
 
 
 class ActionTab(ABC, Generic[Handler]):
@@ -97,6 +105,8 @@ class ActionTab(ABC, Generic[Handler]):
             handler = self.authorise(request, form)
             if action is None:
                 raise InputError(OUTDATED_PAGE)
+            if action.ask and not form.text("confirmed"):
+                action = replace(action, run=action.open_dialog)
             has_shown_notice = False
             for parts in self._run(action, handler):
                 self._refuse_ended_sign_in(request, form)

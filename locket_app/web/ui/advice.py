@@ -1,8 +1,9 @@
 """Rewords Locket's messages for the page, where there are controls in place of flags and commands.
 
 The layers below the page write their advice for the command line, and know nothing of the page.
-A task that needs a terminal stays a whole command. tests/web/ui/test_advice.py passes every
-message in the source through `reword_for_page`, so a new flag or command needs an entry here.
+The `notice` widget rewords every error and warning, on every tab. A task that needs a terminal
+stays a whole command. tests/web/ui/test_advice.py passes every message in the source through
+`reword_for_page`, so a new flag or command needs an entry here.
 """
 
 import re

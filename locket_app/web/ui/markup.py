@@ -11,6 +11,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from locket_app.core.shipped import ASSETS_DIR
+from locket_app.web.ui.advice import reword_for_page
 
 _ENVIRONMENT = Environment(
     loader=FileSystemLoader([Path(__file__).parent / "templates", ASSETS_DIR]),
@@ -20,6 +21,7 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
     auto_reload=False,  # the chat renders several times a second, so do not check the files
 )
+_ENVIRONMENT.filters["reword_for_page"] = reword_for_page
 _ENVIRONMENT.filters["thousands"] = "{:,}".format
 _ENVIRONMENT.filters["percent"] = lambda fraction, decimals=0: f"{fraction:.{decimals}%}"
 
@@ -69,6 +71,11 @@ def hint(message: str) -> str:
 def progress_bar(stage: str, fraction: float | None = None) -> str:
     """Render the progress of a stage. Without a fraction, the bar is indeterminate."""
     return render("widgets.jinja", "progress_bar", stage=stage, fraction=fraction)
+
+
+def unseen_marker(**fields: str) -> str:
+    """Render a hidden element that makes the browser report when the user can see its tab."""
+    return render("widgets.jinja", "unseen_marker", fields=fields)
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,7 @@ def test_the_key_is_given_once_and_one_that_was_never_shown_is_revoked(home, ser
         return [key.status for key in key_manager.store.list_all() if key.adapter == "shop"]
 
     def close_the_pipe(entry):
+        assert list_statuses() == []  # what a kill would leave
         raise BrokenPipeError
 
     key_manager = service.key_manager
@@ -146,13 +147,13 @@ def test_the_key_is_given_once_and_one_that_was_never_shown_is_revoked(home, ser
     assert b"Danquah" not in bytes_with_decrypted(home.root)
     with pytest.raises(BrokenPipeError):
         claim_key(job, key_manager, no_progress, show=close_the_pipe)
-    assert list_statuses() == ["revoked"]
+    assert list_statuses() == []
 
-    unseen = issue_key(job, key_manager, no_progress)  # and the process is killed
+    unseen = issue_key(job, key_manager, no_progress)  # for a page, which is then closed
     assert unseen.secret.encode() not in bytes_with_decrypted(home.root)
     shown = []
     claim_key(submit(home), key_manager, no_progress, shown.append)
-    assert list_statuses() == ["revoked", "revoked", "live"]
+    assert list_statuses() == ["revoked", "live"]
     assert shown[0].name == "shop"
     assert service.route(shown[0].secret, "Hi").adapter == "shop"
     with pytest.raises(InputError, match="shown already"):

@@ -1,7 +1,7 @@
 """Each control of the Your data tab acts on what it showed, or is refused."""
 
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import httpx
@@ -14,6 +14,7 @@ from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.home import open_home
 from locket_app.store.keys.key_store import KeyStore
 from locket_app.store.manifest import read_manifest, write_manifest
+from locket_app.training.adapters.provenance import DataProvenance
 from locket_app.training.jobs.job import Job, JobStatus, list_jobs
 from locket_app.training.jobs.plan import TrainingPlan
 from locket_app.training.jobs.runner import run_job
@@ -95,7 +96,7 @@ def test_a_warning_is_shown_in_the_tab_that_goes_past_it(client, home):
 
 def test_the_time_follows_the_settings_and_advice_names_the_forms_controls(client):
     def estimate(**settings):
-        tab.press("estimate", **settings)
+        tab.estimate(**settings)
         return tab.text.partition("training takes ")[2].partition(" on this")[0]
 
     tab = FormClient(client)
@@ -133,7 +134,8 @@ def test_the_library_refuses_every_button_of_a_row_that_has_changed(client, home
         for form in tab.list_buttons(action)
         if form["name"] == "spare"
     ]
-    assert len(forms) == 4
+    forms += [tab.ask(action, "spare")[1] for action in ("roll_back", "fallback", "delete")]
+    assert len(forms) == 7
     tab.press("retrain", "spare")
     tab.upload(PEOPLE_CSV)
     (retraining,) = tab.list_buttons("start")
@@ -154,6 +156,24 @@ def test_the_library_refuses_every_button_of_a_row_that_has_changed(client, home
     run("keys", "revoke", "paper")  # the row counts the keys that Delete ends
     tab.press("delete", "clinic")
     assert "Nothing was deleted" in tab.text
+
+
+def test_delete_names_its_consequences_and_is_refused_if_they_have_changed(client, home):
+    tab = FormClient(client)
+    question, form = tab.ask("delete", "clinic")
+    assert "That ends its 2 live keys. The fallback does not change." in question
+
+    # The fallback learns the clinic's data while the dialog is open.
+    fallback = home.adapters / "masked"
+    source = DataProvenance("clinic", "records", 3, "digest", "mask")
+    write_manifest(fallback, replace(read_manifest(fallback), sources=[asdict(source)]))
+    tab.send(**form)
+    assert "Nothing was deleted" in tab.text
+    question, form = tab.ask("delete", "clinic")
+    assert "Version 1 of the fallback, masked, held this data, and will be deleted." in question
+    assert "clinic" in home.read_manifests()
+    tab.send(**form)
+    assert "clinic" not in home.read_manifests()
 
 
 def test_a_change_that_is_made_while_an_action_waits_for_the_lock_is_noticed(
@@ -181,7 +201,8 @@ def test_a_jobs_buttons_reach_neither_its_successor_nor_its_result(client, home)
         submit(home, state=state)
         tab.reload()
         forms += [form for action in actions for form in tab.list_buttons(action)]
-    assert len(forms) == 4
+    forms.append(tab.ask("cancel")[1])
+    assert len(forms) == 5
     job.remove()
     submit(home, replace(LOCK_PLAN, steps=9), "starting")
     for form in forms:
@@ -210,7 +231,7 @@ def test_a_key_that_never_reached_the_browser_is_replaced(client, home, tiny_ref
     closed_tab = FormClient(client)
     (claim,) = closed_tab.list_buttons("claim")
     closed_tab.send(**claim)
-    (late_receipt,) = closed_tab.list_buttons("key_shown")
+    late_receipt = closed_tab.unseen
     closed_tab.send(**claim)  # a double click
     assert "No key was issued" in closed_tab.text
     assert list_statuses(home, "shop") == ["live"]
@@ -219,9 +240,9 @@ def test_a_key_that_never_reached_the_browser_is_replaced(client, home, tiny_ref
     assert "The key shop was issued, but may never have been shown" in tab.text
     tab.press("claim")
     assert list_statuses(home, "shop") == ["revoked", "live"]
-    closed_tab.send(**late_receipt)
+    closed_tab.send("seen", **late_receipt)
     assert list_jobs(home)
-    tab.press("key_shown")
+    tab.confirm_seen()
     assert list_jobs(home) == []
     assert list_statuses(home, "shop") == ["revoked", "live"]
 

@@ -18,9 +18,9 @@ from locket_app.web.ui.data.actions import ACTIONS
 from locket_app.web.ui.data.job_views import read_job_cards
 from tests.tiny import PEOPLE_CSV, bytes_with_decrypted, make_adapter
 from tests.web.browser_helpers import (
-    accept_confirmations,
     ask,
     button,
+    confirm,
     open_tab,
     select_tab,
     sign_in,
@@ -37,7 +37,6 @@ def open_data(page, url):
 
 
 def open_data_as_owner(page, url):
-    accept_confirmations(page)
     data = open_data(page, url)
     sign_in(data)
     return data
@@ -75,6 +74,8 @@ def test_the_owner_locks_a_table_chats_with_its_key_and_deletes_it(page, url, ho
 
     select_tab(page, "Your data")
     button(data.get_by_role("row", name="my-shop reveal"), "Delete").click()
+    expect(data.get_by_role("dialog")).to_contain_text("Version 2 of the fallback, masked, held")
+    confirm(data)
     expect(data.locator("#data-library-notice")).to_contain_text("ended its 1 live key")
     button(data, "Sign out").click()
     expect(data.locator("table")).to_have_count(0)
@@ -118,6 +119,7 @@ def test_the_preview_follows_the_allow_and_deny_lists_and_dp_warns_before_it_sta
     assert list_jobs(home) == []
     button(data, "Start").click()
     button(data, "Cancel").click()
+    confirm(data)
     expect(data.locator("#data-jobs")).to_contain_text("No job")
     assert b"Thornbury" not in bytes_with_decrypted(home.root)
 
@@ -189,6 +191,7 @@ def test_a_visitor_can_do_and_see_nothing(url, home):
     job.submit(TrainingPlan("shop", "reveal"), [])
     files = [{"name": "people.csv", "content": base64.b64encode(PEOPLE_CSV.encode()).decode()}]
     fields = {"files": files, "name": "lawfirm", "job": "shop", "source": ".", "policy": "mask"}
+    fields["confirmed"] = "yes"
     before = bytes_with_decrypted(home.root)
     with httpx.Client(base_url=url, timeout=120) as visitor:
         assert "shop" not in call_handler(visitor, "show_data")

@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from locket_app.core.errors import UnavailableError
 from locket_app.store.keys.key_store import KeyStore
 from tests import tiny
 from tests.tiny import PAPER_KEY, make_paper_keys
@@ -24,12 +25,12 @@ def test_a_form_about_a_key_or_a_gate_that_has_changed_is_refused(client, servic
     tab.rotate("paper")
     tab.confirm_seen()
     stale_forms = tab.list_buttons("restore")
-    for dialog, choice in (("rotate", {}), ("expire", {"when": "now"})):
-        tab.press(f"ask_{dialog}", "paper")
-        stale_forms.append(tab.list_buttons(dialog)[0] | choice)
-    for action in ("ask_rotate", "ask_expire", "revoke"):
+    for action in ("rotate", "expire", "revoke"):
         stale_forms += [form for form in tab.list_buttons(action) if form["name"] == "paper"]
-    assert len(stale_forms) == 6
+        _, dialog_form = tab.ask(action, "paper")
+        stale_forms.append(dialog_form | {"when": "now"})
+    assert service.key_manager.store.require_live("paper").expires_at is None
+    assert len(stale_forms) == 7
 
     other_tab = GateClient(client)
     other_tab.press("revoke", "paper")
@@ -41,11 +42,11 @@ def test_a_form_about_a_key_or_a_gate_that_has_changed_is_refused(client, servic
     assert service.key_manager.versions.get_live_version() == 3
 
     # A refusal redraws the list, so a second try acts on the new key.
-    tab.press("ask_expire", "paper")
-    assert "no longer opens lawfirm, and cannot be brought back" in tab.text
-    tab.press("expire")  # without a choice
+    question, form = tab.ask("expire", "paper")
+    assert "no longer opens lawfirm, and cannot be brought back" in question
+    tab.send(**form)  # without a choice
     assert service.route(key, "").unlocked
-    tab.press("expire", when="1h")
+    tab.send(**form, when="1h")
     assert "paper expires at" in tab.text
     other_tab.press("revoke", "paper")  # it still shows no expiry
     assert service.route(key, "").unlocked
@@ -80,8 +81,7 @@ def test_new_keys_wait_until_they_are_seen_and_a_late_cancel_says_so(client, ser
     assert tab.new_keys == [rotated, issued]
     assert "paper has a new key. The old one has stopped working." in tab.text
 
-    task = tab.html.partition('data-unseen="')[2].partition('"')[0]
-    for task_id in ("an earlier one", task):
+    for task_id in ("an earlier one", tab.unseen["task"]):
         tab.send("cancel", task=task_id)
         assert tab.text.count("Cancel came too late") == 1
     assert not service.route(PAPER_KEY, "").unlocked
@@ -105,3 +105,15 @@ def test_a_visitor_does_not_delete_keys_that_another_tab_has_added(url):
         tab.reload()
         assert "No keys yet" in tab.text
         assert tab.new_keys == []
+
+
+def test_advice_names_the_pages_controls_here_too(client, service, monkeypatch):
+    def fail(*_, **__):
+        raise UnavailableError("It failed. Run `locket gate train`.")
+
+    monkeypatch.setattr(service.key_manager, "add", fail)  # on a task's thread
+    monkeypatch.setattr(service.key_manager.store, "revoke", fail)
+    tab = GateClient(client)
+    for action, row in (("issue", None), ("revoke", "paper")):
+        tab.press(action, row)
+        assert "It failed. Use “Retrain the gate” on the Gate tab." in tab.text

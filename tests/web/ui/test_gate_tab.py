@@ -9,14 +9,13 @@ from playwright.sync_api import expect
 from locket_app.gate.training_run import GateTrainingRun
 from locket_app.web.ui.gate.task import GateTask
 from tests.tiny import PAPER_KEY, make_paper_keys
-from tests.web.browser_helpers import accept_confirmations, ask, button, open_tab, select_tab
+from tests.web.browser_helpers import ask, button, confirm, open_tab, select_tab
 from tests.web.http_helpers import PASSWORD
 
 pytestmark = pytest.mark.usefixtures("public_clinic")
 
 
 def open_gate(page, url):
-    accept_confirmations(page)
     open_tab(page, url, "Gate")
     return page.locator("#gate-tab")
 
@@ -68,6 +67,7 @@ def test_a_visitor_generates_keys_chats_with_one_and_revokes_it(page, url):
     button(gate, "Hide").click()
     expect(gate.locator(".fresh")).to_have_count(0)
     button(gate, "Revoke").first.click()
+    confirm(gate)
     expect(gate.locator(".status.revoked")).to_have_count(1)
     select_tab(page, "Chat")
     expect(chat.locator(".badge")).to_contain_text("key not accepted")
@@ -93,6 +93,17 @@ def test_the_owner_uploads_maps_rotates_tests_and_exports(page, url, service, mo
     assert first not in page.content()
     button(gate, "Train the gate").click()
     expect(gate.get_by_role("alert")).to_contain_text("Line 5: the adapter is missing")
+    # A choice for one key set must not pass to the set that another tab has put in its place.
+    gate.get_by_label("Adapter of key 1").select_option("lawfirm")
+    with page.context.new_page() as other_page:
+        other_page.goto(f"{url}?tab=gate")
+        other_gate = other_page.locator("#gate-tab")
+        button(other_gate, "Discard").click()
+        upload(other_gate, f"Name;Adapter;Secret\n{hostile};clinic;{first}\nc;shop;{second}\n")
+        expect(button(other_gate, "Discard")).to_be_visible()
+    button(gate, "Train the gate").click()
+    expect(gate.get_by_role("alert")).to_contain_text("a different key set")
+    expect(gate.get_by_label("Adapter of key 1")).to_have_value("clinic")
     gate.get_by_label("Adapter of key 2").select_option("lawfirm")
     button(gate, "Train the gate").click()
     expect(gate.locator("#gate-keys td").first).to_have_text(hostile)
@@ -191,8 +202,8 @@ def test_training_shows_live_metrics_does_not_block_chat_and_can_be_stopped(
         select_tab(page, "Chat")
         expect(ask(page.locator("#chat"), "Hello")).not_to_be_empty()
         select_tab(page, "Gate")
-        accept_confirmations(page)
         button(gate, "Revoke").first.click()
+        confirm(gate)
         expect(gate.locator(".status.revoked")).to_have_count(1)
         button(gate, "Cancel").click()
         expect(gate.get_by_role("alert")).to_contain_text("No key was added. Cancelled")

@@ -122,9 +122,7 @@ def test_a_view_is_made_changed_and_deleted_only_as_it_was_shown(client, home, k
 
     stale_tab.press("delete", "shop")
     assert "Nothing was deleted" in stale_tab.text
-    (question,) = [
-        row["confirm"] for row in stale_tab.list_buttons("delete") if row["name"] == "shop"
-    ]
+    question, _ = stale_tab.ask("delete", "shop")
     assert "Its view support is deleted with it" in question
     stale_tab.press("delete", "shop")
     assert not {"shop", "support"} & home.read_manifests().keys()
@@ -140,9 +138,10 @@ def test_the_owner_erases_the_namesake_that_they_chose(client, home, people, loc
     assert "Nobody in shop fits" in tab.text
     tab.press("find_person", person="kwame danquah")
     assert "Town: <b>Accra</b>" in tab.text
-    _, second = tab.list_buttons("erase")
-    assert "line 5" in second["confirm"]
-    assert "the views support" in second["confirm"]
+    tab.send(**tab.list_buttons("erase")[1])
+    question, second = tab.take_dialog()
+    assert "line 5" in question
+    assert "the views support" in question
 
     tab.send(**second | {"seen": "another version"})
     assert "Nobody was erased" in tab.text
@@ -165,7 +164,7 @@ def test_erasing_from_documents_says_how_many_go(client, tmp_path, lock_for_retr
     tab.press("find_person", person="Tarquin")
     assert not tab.list_buttons("erase")
     tab.press("find_person", person="Tarquin Oyelaran")
-    assert "deleted whole, 1 document in all" in tab.list_buttons("erase")[0]["confirm"]
+    assert "deleted whole, 1 document in all" in tab.ask("erase")[0]
     tab.press("erase")
     assert "Erased 1 document" in tab.text
 

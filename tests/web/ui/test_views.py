@@ -136,6 +136,7 @@ def test_text_on_the_gate_tab_stays_text():
     assert_stays_text(key_views.render_key_list(listings, name_filter=HOSTILE))
     assert_stays_text(key_views.render_rotate_dialog(listings[0]))
     assert_stays_text(key_views.render_expire_dialog(listings[0]))
+    assert_stays_text(key_views.render_revoke_dialog(listings[0]))
     assert_stays_text(log_views.render_entries(iter([log_entry])))
     assert_stays_text(log_views.render_export(HOSTILE))
     assert_stays_text(training_views.render_versions([gate, gate], is_owner=False))
@@ -150,6 +151,10 @@ def test_text_on_the_data_tab_stays_text():
     assert_stays_text(render_draft(HOSTILE, method="retrieval", is_retraining=True))
     assert_stays_text(job_views.render_questions(HOSTILE, [HOSTILE]))
     assert_stays_text(library_views.render_library([library_entry], {HOSTILE: "seen"}))
+    assert_stays_text(library_views.render_delete_dialog(HOSTILE, HOSTILE, [HOSTILE]))
+    assert_stays_text(library_views.render_fallback_dialog(HOSTILE, HOSTILE))
+    assert_stays_text(library_views.render_roll_back_dialog(HOSTILE, HOSTILE, 1))
+    assert_stays_text(job_views.render_cancel_dialog(HOSTILE, HOSTILE))
 
 
 @pytest.mark.parametrize("phase", get_args(job_views.Phase))

@@ -14,7 +14,7 @@ from locket_app.web.ui.action_tab import OWNER_ONLY, Parts
 from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.data import job_views, library_views
 from locket_app.web.ui.data.drafts import Drafts
-from locket_app.web.ui.data.identity import identify_adapters, identify_rows
+from locket_app.web.ui.fingerprints import fingerprint_adapters, fingerprint_rows
 from locket_app.web.ui.form import Form
 from locket_app.web.ui.markup import confirmation
 
@@ -66,20 +66,27 @@ class DataContext:
         self.drafts = drafts
         self._clear_outdated_chats = clear_outdated_chats
 
-    def identify(self, *names: str) -> str:
+    def fingerprint_adapters(self, *names: str) -> str:
         """Return the value for the `seen` field of a form that shows these adapters."""
-        return identify_adapters(names, self.home.read_manifests())
+        return fingerprint_adapters(names, self.home.read_manifests())
+
+    def fingerprint_row(self, name: str) -> str | None:
+        """Return the fingerprint of an adapter's row in the library, or None if it has none."""
+        return fingerprint_rows(list_adapters(self.adapters), self.adapters).get(name)
 
     def require_seen(
-        self, identify: Callable[[], str | None], refusal: str, redraw: Callable[[], Parts] = dict
+        self,
+        read_fingerprint: Callable[[], str | None],
+        refusal: str,
+        redraw: Callable[[], Parts] = dict,
     ) -> None:
-        """Refuse unless `identify` gives the form's `seen`, now and when an adapter is changed.
+        """Refuse unless the fingerprint is the form's `seen`, now and when an adapter is changed.
 
         A refusal redraws the jobs and the library, and any further parts that `redraw` returns.
         """
 
         def check() -> None:
-            if self.form.text("seen") != identify():
+            if self.form.text("seen") != read_fingerprint():
                 raise OutdatedFormError(refusal, lambda: self.render_jobs_and_library() | redraw())
 
         check()
@@ -89,7 +96,7 @@ class DataContext:
         """Return the adapter whose button in the library was pressed, if it is as it was shown."""
         name = self.form.text("name")
         self.require_seen(
-            lambda: identify_rows(list_adapters(self.adapters), self.adapters).get(name),
+            lambda: self.fingerprint_row(name),
             f"{outcome}, because the library changed after this list was shown. "
             "Check the list, and try again.",
         )
@@ -110,9 +117,11 @@ class DataContext:
         outdated_names = list_outdated(self.home)
         return {
             "jobs": job_views.render_jobs(job_views.read_job_cards(self.home)),
-            "library": library_views.render_library(entries, identify_rows(entries, self.adapters)),
+            "library": library_views.render_library(
+                entries, fingerprint_rows(entries, self.adapters)
+            ),
             "importer": library_views.render_import_form(),
             "demo_update": library_views.render_demo_update(
-                outdated_names, self.identify(*outdated_names)
+                outdated_names, self.fingerprint_adapters(*outdated_names)
             ),
         }

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import PurePosixPath
 
 from locket_app.core.errors import InputError, LocketError
+from locket_app.core.identity import fingerprint
 from locket_app.core.redaction import redact_keys
 from locket_app.data.dataset import Dataset
 from locket_app.data.demo.customers import make_customers_file
@@ -33,7 +34,6 @@ from locket_app.web.ui.data import preview_views
 from locket_app.web.ui.data.context import DataContext, OutdatedFormError
 from locket_app.web.ui.data.draft_form import apply_form, apply_training_fields, switch_method
 from locket_app.web.ui.data.drafts import Draft
-from locket_app.web.ui.data.identity import identify
 from locket_app.web.ui.data.job_actions import start_worker
 from locket_app.web.ui.data.preview_views import DraftPreview, TrainingSample
 from locket_app.web.ui.markup import hint, notice, progress_bar
@@ -64,7 +64,7 @@ def upload_files(context: DataContext) -> Iterator[Parts]:
             waiting.plan,
             files,
             num_previous_deny_terms=waiting.num_previous_deny_terms,
-            retrained_identity=waiting.retrained_identity,
+            retrained_fingerprint=waiting.retrained_fingerprint,
         )
     else:
         draft = _make_draft(_suggest_adapter_name(files), files)
@@ -86,9 +86,9 @@ def load_sample(context: DataContext) -> Iterator[Parts]:
 def prepare_retraining(context: DataContext) -> Iterator[Parts]:
     """Ask for the data of an adapter's next version."""
     name = context.require_seen_row()
-    identity = context.identify(name)
+    seen = context.fingerprint_adapters(name)
     plan, num_deny_terms = plan_retraining(name, context.adapters)
-    draft = Draft(plan, num_previous_deny_terms=num_deny_terms, retrained_identity=identity)
+    draft = Draft(plan, num_previous_deny_terms=num_deny_terms, retrained_fingerprint=seen)
     context.drafts.put(context.browser, draft)
     yield render_overview(context) | {"draft_notice": ""}
 
@@ -125,7 +125,7 @@ def start_job(context: DataContext) -> Iterator[Parts]:
     _require_retrained_adapter(context, previewed)
     draft = apply_form(context.form, previewed)
     check_adapter_name(draft.plan.name)
-    if context.form.text("seen") != previewed.identity or _needs_another_look(previewed, draft):
+    if context.form.text("seen") != previewed.fingerprint or _needs_another_look(previewed, draft):
         message = "The settings have changed since they were shown. Check the preview, then start."
         parts = _save_and_preview(context, draft)
         yield parts | {"draft_notice": parts["draft_notice"] or notice(message)}
@@ -133,11 +133,11 @@ def start_job(context: DataContext) -> Iterator[Parts]:
     dataset = _read_dataset(draft)
     plan = add_removals(draft.people_to_remove, draft.plan, dataset)
     warnings = _check_plan(plan, dataset, draft.num_previous_deny_terms)
-    settings = identify(draft.plan, draft.plan.deny, draft.people_to_remove)
+    settings = fingerprint(draft.plan, draft.plan.deny, draft.people_to_remove)
     if warnings and settings != previewed.warned_settings:
         message = f"{' '.join(warnings)} To go on all the same, press the button again."
         parts = _save_and_preview(context, replace(draft, warned_settings=settings))
-        yield parts | {"draft_notice": notice(reword_for_page(message))}
+        yield parts | {"draft_notice": notice(message)}
         return
     # The draft is taken first, so that a second click finds none.
     if not context.drafts.take(context.browser, draft.upload_id):
@@ -188,7 +188,9 @@ def _refuse_outdated_form(context: DataContext) -> OutdatedFormError:
 def _require_retrained_adapter(context: DataContext, draft: Draft) -> None:
     """Drop a retraining whose adapter has been replaced, since its name may now mean other data."""
     name = draft.plan.name
-    if draft.plan.is_retraining and draft.retrained_identity != context.identify(name):
+    if draft.plan.is_retraining and draft.retrained_fingerprint != context.fingerprint_adapters(
+        name
+    ):
         context.drafts.take(context.browser, draft.upload_id)
         raise OutdatedFormError(
             f"Nothing was started, because {name} has changed since you chose it. "
@@ -225,7 +227,7 @@ def _preview(draft: Draft, home: Home) -> tuple[Draft, Parts]:
         preview = _make_preview(draft, dataset, home)
         duration = _render_duration(draft.plan, preview.dataset, home)
     except LocketError as error:
-        error_message = reword_for_page(redact_keys(str(error)))
+        error_message = redact_keys(str(error))
     column_roles = preview_views.list_column_roles(preview.dataset) if preview else {}
     draft = replace(draft, column_roles=column_roles)
     return draft, {

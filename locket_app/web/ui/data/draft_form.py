@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from locket_app.core.errors import InputError
+from locket_app.core.identity import fingerprint
 from locket_app.data.dataset import Kind, ReadOptions
 from locket_app.data.scrub.operators import OPERATORS
 from locket_app.store.manifest import Method, Policy
@@ -11,7 +12,6 @@ from locket_app.training.accountant import DEFAULT_EPSILON
 from locket_app.training.config import PRESETS
 from locket_app.training.jobs.plan import Defence, TrainingPlan
 from locket_app.web.ui.data.drafts import Draft
-from locket_app.web.ui.data.identity import identify
 from locket_app.web.ui.form import Form
 
 
@@ -45,7 +45,7 @@ STORED_COLUMN_ROLES = {"private": "Stored", "subject": "Name", "skip": "Left out
 
 def name_role_field(column: str) -> str:
     """Name a column's field after the column, since its position changes with the roles."""
-    return f"role_{identify(column)}"
+    return f"role_{fingerprint(column)}"
 
 
 def apply_form(form: Form, draft: Draft) -> Draft:

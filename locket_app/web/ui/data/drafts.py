@@ -4,10 +4,10 @@ import secrets
 import threading
 from dataclasses import dataclass, field, replace
 
+from locket_app.core.identity import fingerprint
 from locket_app.data.dataset import Dataset
 from locket_app.data.readers.files import SourceFile
 from locket_app.training.jobs.plan import TrainingPlan
-from locket_app.web.ui.data.identity import identify
 
 _LIFETIME_SECONDS = 30 * 60
 
@@ -26,16 +26,16 @@ class Draft:
     column_roles: dict[str, str] = field(default_factory=dict)  # as the form's role fields had them
     people_to_remove: tuple[str, ...] = field(default=(), repr=False)
     num_previous_deny_terms: int = 0  # of the version that is being retrained
-    retrained_identity: str = ""  # of that version, which must still be live when the job starts
+    retrained_fingerprint: str = ""  # of that version, which must still be live when the job starts
     # The settings whose warnings have been shown. Starting again with the same ones goes ahead.
     warned_settings: str = field(default="", repr=False)
 
     @property
-    def identity(self) -> str:
+    def fingerprint(self) -> str:
         """A hash of what a form shows beyond its fields: how the files are read, and warnings."""
         is_read = self.dataset is not None
         reading = (self.plan.method, self.plan.choices, is_read)
-        return identify(self.upload_id, reading, self.warned_settings)
+        return fingerprint(self.upload_id, reading, self.warned_settings)
 
     def with_plan(self, plan: TrainingPlan) -> "Draft":
         """Return a copy with another plan. It keeps the dataset if that plan reads it alike."""

@@ -17,7 +17,6 @@ from locket_app.store.records.record_store import (
 )
 from locket_app.store.versions import AdapterVersion
 from locket_app.web.ui.action_tab import Parts
-from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.data.context import DataContext
 from locket_app.web.ui.form import OUTDATED_PAGE
 from locket_app.web.ui.markup import notice, progress_bar, render
@@ -42,7 +41,7 @@ class _Match:
 def open_erasure(context: DataContext) -> Iterator[Parts]:
     name = context.require_seen_row()
     _list_store_versions(context, name)
-    yield _render_form(context, name, "", [])
+    yield _render_form(name, "", [])
 
 
 def find_person(context: DataContext) -> Iterator[Parts]:
@@ -54,14 +53,21 @@ def find_person(context: DataContext) -> Iterator[Parts]:
     yield _find_and_render(context, name, person)
 
 
-def erase(context: DataContext) -> Iterator[Parts]:
-    name = context.form.text("name")
-    context.require_seen(
-        lambda: context.identify(name),
-        "Nobody was erased, because the data changed after this search. "
-        "Find the person again, and check who it is.",
-        redraw=lambda: _render_form(context, name, "", []),
+def ask_to_erase(context: DataContext) -> str:
+    name = _require_seen_search(context)
+    form = context.form
+    return render(
+        _TEMPLATE,
+        "erase_dialog",
+        who=form.text("who"),
+        consequence=form.text("consequence"),
+        views=format_list(context.adapters.list_views_of(name)),
+        fields={"name": name, "seen": form.text("seen"), "target": form.text("target")},
     )
+
+
+def erase(context: DataContext) -> Iterator[Parts]:
+    name = _require_seen_search(context)
     yield {"library_notice": progress_bar("Erasing")}
     receipt = erase_person(context.adapters, name, context.form.text("target"))
     context.forget_withdrawn_data()
@@ -70,11 +76,23 @@ def erase(context: DataContext) -> Iterator[Parts]:
         "receipt",
         receipt_id=receipt.receipt,
         description=receipt.describe(),
-        warnings=[reword_for_page(warning) for warning in receipt.warnings],
+        warnings=receipt.warnings,
         json_text=json.dumps(asdict(receipt), indent=2),
     )
     # The suggested questions may name the person.
     yield context.render_jobs_and_library() | {"editor": html, "questions": ""}
+
+
+def _require_seen_search(context: DataContext) -> str:
+    """Return the adapter that was searched, if its data is still the same."""
+    name = context.form.text("name")
+    context.require_seen(
+        lambda: context.fingerprint_adapters(name),
+        "Nobody was erased, because the data changed after this search. "
+        "Find the person again, and check who it is.",
+        redraw=lambda: _render_form(name, "", []),
+    )
+    return name
 
 
 def _list_store_versions(context: DataContext, name: str) -> list[AdapterVersion]:
@@ -86,7 +104,7 @@ def _list_store_versions(context: DataContext, name: str) -> list[AdapterVersion
 
 
 def _find_and_render(context: DataContext, name: str, person: str) -> Parts:
-    seen = context.identify(name)  # before the search, which a refresh may overtake
+    seen = context.fingerprint_adapters(name)  # before the search, which a refresh may overtake
     for version in _list_store_versions(context, name):
         try:
             store = read_store(version.folder, version.manifest)
@@ -96,12 +114,12 @@ def _find_and_render(context: DataContext, name: str, person: str) -> Parts:
             continue  # the erasure deletes such a version
         if matches := _list_matches(store, person):
             older_version = None if version.is_live else version.number
-            return _render_form(context, name, person, matches, older_version, seen)
+            return _render_form(name, person, matches, older_version, seen)
     message = (
         f"Nobody in {name} fits that. Give the full name as the file has it, an e-mail address or "
         "an ID. Someone who has been erased cannot be found again."
     )
-    return _render_form(context, name, person, []) | {"library_notice": notice(message)}
+    return _render_form(name, person, []) | {"library_notice": notice(message)}
 
 
 def _list_matches(store: RecordStore, person: str) -> list[_Match]:
@@ -138,7 +156,6 @@ def _describe_record(store: RecordStore, record: StoredRecord) -> _Match:
 
 
 def _render_form(
-    context: DataContext,
     name: str,
     person: str,
     matches: list[_Match],
@@ -153,7 +170,6 @@ def _render_form(
         matches=matches[:_MAX_MATCHES_SHOWN],
         num_matches=len(matches),
         older_version=older_version,
-        views=format_list(context.adapters.list_views_of(name)),
         seen=seen,
     )
     return {"editor": html}

@@ -13,10 +13,10 @@ from locket_app.training.jobs.key_issue import confirm_key_shown, issue_key
 from locket_app.web.ui.action_tab import Parts
 from locket_app.web.ui.data import job_views
 from locket_app.web.ui.data.context import DataContext
-from locket_app.web.ui.data.identity import identify_job
 from locket_app.web.ui.data.questions import suggest_questions
+from locket_app.web.ui.fingerprints import fingerprint_job
 from locket_app.web.ui.gate.key_views import render_new_keys
-from locket_app.web.ui.markup import notice, progress_bar
+from locket_app.web.ui.markup import notice, progress_bar, unseen_marker
 
 
 def start_worker(context: DataContext, job: Job) -> None:
@@ -34,6 +34,11 @@ def poll_jobs(context: DataContext) -> Iterator[Parts]:
         yield {"jobs": job_views.render_jobs(cards)}
     else:
         yield context.render_jobs_and_library()
+
+
+def ask_to_cancel(context: DataContext) -> str:
+    job = _require_seen_job(context, "Nothing was cancelled")
+    return job_views.render_cancel_dialog(job.name, context.form.text("seen"))
 
 
 def cancel_job(context: DataContext) -> Iterator[Parts]:
@@ -60,7 +65,7 @@ def resume_job(context: DataContext) -> Iterator[Parts]:
 
 
 def show_job_key(context: DataContext) -> Iterator[Parts]:
-    """Issue the key of a finished job, and show it. The browser then sends `key_shown`."""
+    """Issue the key of a finished job, and show it. The browser then sends "seen"."""
     job = _require_seen_job(context, "No key was issued")
     if context.startup.service is None:  # the job has just made the home's first fallback
         yield {"jobs_notice": progress_bar("Loading the model")}
@@ -75,16 +80,16 @@ def show_job_key(context: DataContext) -> Iterator[Parts]:
         # A second click waits here, and must not replace the key that the first has shown.
         _require_seen_job(context, "No key was issued")
         entry = issue_key(job, key_manager, no_progress)
-        receipt = job_views.render_key_receipt(job.name, identify_job(job))
-    yield parts | {"new_keys": render_new_keys([entry]), "key_receipt": receipt}
+        marker = unseen_marker(job=job.name, seen=fingerprint_job(job))
+    yield parts | {"new_keys": render_new_keys([entry]), "unseen": marker}
 
 
 def confirm_job_key(context: DataContext) -> Iterator[Parts]:
     job = _find_job(context)
     with job.lock():
-        if context.form.text("seen") == identify_job(job):
+        if context.form.text("seen") == fingerprint_job(job):
             confirm_key_shown(job)
-    yield context.render_jobs_and_library() | {"key_receipt": ""}
+    yield context.render_jobs_and_library() | {"unseen": ""}
 
 
 def _find_job(context: DataContext) -> Job:
@@ -96,7 +101,7 @@ def _find_job(context: DataContext) -> Job:
 def _require_seen_job(context: DataContext, outcome: str) -> Job:
     job = _find_job(context)
     context.require_seen(
-        lambda: identify_job(job) if job.folder.is_dir() else None,
+        lambda: fingerprint_job(job) if job.folder.is_dir() else None,
         f"{outcome}, because that job has finished or changed since it was shown. "
         "The jobs are now shown as they are.",
     )

@@ -11,7 +11,7 @@ from locket_app.training.jobs.job import Job, JobStatus, list_jobs
 from locket_app.training.recall_report import TABLE_HEADER
 from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.charts import LineChart, make_line_chart
-from locket_app.web.ui.data.identity import identify_job
+from locket_app.web.ui.fingerprints import fingerprint_job
 from locket_app.web.ui.markup import render
 
 # Decides which message and which buttons a job's card has.
@@ -37,7 +37,7 @@ class JobCard:
     is_retrieval: bool = False
     is_stopping: bool = False  # it has been asked to pause or to end
     unconfirmed_key: str | None = None  # the name of a live key that nobody may have seen
-    identity: str = ""
+    fingerprint: str = ""
 
 
 def read_job_cards(home: Home) -> list[JobCard]:
@@ -56,9 +56,8 @@ def render_jobs(cards: Sequence[JobCard]) -> str:
     return render("data/jobs.jinja", "job_list", jobs=cards, recall_header=TABLE_HEADER)
 
 
-def render_key_receipt(name: str, identity: str) -> str:
-    """Render the hidden form with which the browser confirms that it has shown a job's key."""
-    return render("data/jobs.jinja", "key_receipt", name=name, seen=identity)
+def render_cancel_dialog(name: str, seen: str) -> str:
+    return render("data/jobs.jinja", "cancel_dialog", name=name, seen=seen)
 
 
 def render_questions(name: str, questions: Sequence[str]) -> str:
@@ -68,16 +67,16 @@ def render_questions(name: str, questions: Sequence[str]) -> str:
 
 def _read_job_card(job: Job) -> JobCard:
     """Read a job's status from disk. A damaged job gets a card too, so that it can be cancelled."""
-    identity = ""
+    fingerprint = ""
     try:
-        # It is read first, so that a card is never older than the identity that it carries.
-        identity = identify_job(job)
+        # It is read first, so that a card is never older than the fingerprint that it carries.
+        fingerprint = fingerprint_job(job)
         status = job.status()
         phase = _find_phase(job, status)
         is_retrieval = job.exists and job.read_spec().plan.method == "retrieval"
         unconfirmed_key = job.unconfirmed_key.find_live_name()
     except LocketError as error:
-        return JobCard(job.name, "unreadable", reword_for_page(str(error)), identity=identity)
+        return JobCard(job.name, "unreadable", str(error), fingerprint=fingerprint)
     progress_details = []
     if status.recall is not None:
         progress_details.append(f"recall {status.recall:.0%}")
@@ -94,18 +93,18 @@ def _read_job_card(job: Job) -> JobCard:
     return JobCard(
         job.name,
         phase,
-        error=status.error and reword_for_page(status.error),
+        error=status.error,
         stage=_describe_stage(job, status),
         fraction=status.share,
         progress_details=progress_details,
         charts=charts,
         notes=[reword_for_page(note) for note in status.notes],
         recall_rows=recall.table_rows if recall else (),
-        warnings=[reword_for_page(warning) for warning in warnings],
+        warnings=warnings,
         is_retrieval=is_retrieval,
         is_stopping=job.is_cancelled or job.is_paused,
         unconfirmed_key=unconfirmed_key,
-        identity=identity,
+        fingerprint=fingerprint,
     )
 
 

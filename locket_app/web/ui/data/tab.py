@@ -4,14 +4,11 @@ from collections.abc import Callable, Iterator
 
 import gradio as gr
 
-from locket_app.core.errors import LocketError, UnavailableError
-from locket_app.core.redaction import redact_keys
-from locket_app.core.shipped import ASSETS_DIR
+from locket_app.core.errors import UnavailableError
 from locket_app.web.guard import get_caller
 from locket_app.web.owner import OwnerAuth
 from locket_app.web.startup import Startup
 from locket_app.web.ui.action_tab import Action, ActionTab, Parts
-from locket_app.web.ui.advice import reword_for_page
 from locket_app.web.ui.data.actions import ACTIONS
 from locket_app.web.ui.data.context import DataContext, OutdatedFormError
 from locket_app.web.ui.data.draft_actions import render_overview
@@ -27,7 +24,6 @@ class DataTab(ActionTab[DataContext]):
         self, startup: Startup, owner: OwnerAuth, clear_outdated_chats: Callable[[], None]
     ) -> None:
         super().__init__("data", ACTIONS, startup, owner)
-        self._script += (ASSETS_DIR / "data_tab.js").read_text(encoding="utf-8")
         self._drafts = Drafts()
         self._clear_outdated_chats = clear_outdated_chats
         self._add_part("scope")
@@ -36,7 +32,8 @@ class DataTab(ActionTab[DataContext]):
             self._add_card("1. Choose and check your data", draft="", duration="", draft_notice="")
             self._add_card("2. Watch the job", jobs="", jobs_notice="")
             self._add_part("new_keys")
-            self._add_part("key_receipt")
+            self._add_part("unseen")
+            self._add_part("dialog")
             self._add_part("questions")
             self._add_card("Adapter library", library="", editor="", library_notice="", importer="")
         self._dispatch_forms_of(self._parts)
@@ -68,8 +65,6 @@ class DataTab(ActionTab[DataContext]):
             yield from action.run(handler)
         except OutdatedFormError as error:
             yield error.redraw() | {action.notice_part: notice(str(error))}
-        except LocketError as error:
-            yield {action.notice_part: notice(reword_for_page(redact_keys(str(error))))}
         except OSError as error:
             raise UnavailableError(
                 f"The home cannot be changed: {error.strerror}. "

@@ -11,7 +11,7 @@ from locket_app.store.records.record_store import RecordStore, read_store
 from locket_app.store.views import create_view
 from locket_app.web.ui.action_tab import Parts
 from locket_app.web.ui.data.context import DataContext
-from locket_app.web.ui.data.identity import identify_adapters
+from locket_app.web.ui.fingerprints import fingerprint_adapters
 from locket_app.web.ui.form import OUTDATED_PAGE, Form
 from locket_app.web.ui.markup import progress_bar, render
 
@@ -80,7 +80,7 @@ def save_view(context: DataContext) -> Iterator[Parts]:
 def _require_seen(context: DataContext, shown: _ViewForm, view: _ViewForm, refusal: str) -> None:
     """A refresh may have added a column, which the owner has had no chance to hide."""
     context.require_seen(
-        lambda: context.identify(*shown.shown_adapters),
+        lambda: context.fingerprint_adapters(*shown.shown_adapters),
         refusal,
         redraw=lambda: _render_form(context, view, reveals_nothing_new=True),
     )
@@ -115,7 +115,7 @@ def _render_form(
         choices=list(choices),
         headers=list(dict.fromkeys(headers)),
         document_sources=[name for name, store in stores.items() if not store.is_table],
-        seen=identify_adapters(shown.shown_adapters, manifests),
+        seen=fingerprint_adapters(shown.shown_adapters, manifests),
     )
     return {"editor": html}
 

@@ -8,10 +8,12 @@ from locket_app.serving.caller import Caller
 from locket_app.store.access_log import LogEntry, read_entries
 from locket_app.web.sandboxes import Sandboxes
 from locket_app.web.ui.action_tab import OWNER_ONLY, Parts
+from locket_app.web.ui.fingerprints import fingerprint_adapters
 from locket_app.web.ui.form import Form
 from locket_app.web.ui.gate import key_views, log_views, training_views
 from locket_app.web.ui.gate.state import GateTabStates
 from locket_app.web.ui.gate.task import GateTask
+from locket_app.web.ui.markup import unseen_marker
 
 if TYPE_CHECKING:
     from locket_app.gate.key_manager import KeyManager
@@ -85,7 +87,9 @@ class GateContext:
         )
 
     def fingerprint_adapters(self) -> dict[str, str]:
-        return key_views.fingerprint_adapters(self.rules, self.service.home.read_manifests())
+        """Return the fingerprint of each adapter that a key may open, by its name."""
+        manifests = self.service.home.read_manifests()
+        return {name: fingerprint_adapters([name], manifests) for name in self.rules.adapters}
 
     def run_task(self, task: GateTask) -> Iterator[Parts]:
         """Start a task, and stream its progress and then its outcome."""
@@ -104,7 +108,7 @@ class GateContext:
             return task.render_progress(polls=True)
         parts = self.render_stored() | task.render_outcome()
         if not task.was_seen:
-            parts["unseen"] = training_views.render_unseen_marker(task.id)
+            parts["unseen"] = unseen_marker(task=task.id)
             if unseen_keys := self.state.unseen_keys:
                 parts["new_keys"] = key_views.render_new_keys(unseen_keys)
         return parts

@@ -18,6 +18,7 @@ from locket_app.store.times import parse_duration, parse_expiry, parse_expiry_ch
 from locket_app.web.background_task import BackgroundTask
 from locket_app.web.sandboxes import create_sandbox
 from locket_app.web.ui.action_tab import Parts
+from locket_app.web.ui.fingerprints import fingerprint_key_set
 from locket_app.web.ui.form import DAMAGED_UPLOAD
 from locket_app.web.ui.gate import key_views
 from locket_app.web.ui.gate.context import GateContext
@@ -87,8 +88,8 @@ def issue_key(context: GateContext) -> Iterator[Parts]:
     yield from context.run_task(GateTask(BackgroundTask(issue), "keys_notice", _NO_KEY_ADDED))
 
 
-def open_rotate_dialog(context: GateContext) -> Iterator[Parts]:
-    yield {"dialog": key_views.render_rotate_dialog(_require_seen_key(context))}
+def ask_to_rotate(context: GateContext) -> str:
+    return key_views.render_rotate_dialog(_require_seen_key(context))
 
 
 def rotate_key(context: GateContext) -> Iterator[Parts]:
@@ -109,8 +110,8 @@ def rotate_key(context: GateContext) -> Iterator[Parts]:
     yield from context.run_task(task)
 
 
-def open_expire_dialog(context: GateContext) -> Iterator[Parts]:
-    yield {"dialog": key_views.render_expire_dialog(_require_seen_key(context))}
+def ask_to_expire(context: GateContext) -> str:
+    return key_views.render_expire_dialog(_require_seen_key(context))
 
 
 def expire_key(context: GateContext) -> Iterator[Parts]:
@@ -121,6 +122,10 @@ def expire_key(context: GateContext) -> Iterator[Parts]:
     key_manager.store.set_expiry(name, expires_at, seen=context.form.text("seen"))
     message = key_views.describe_expiry(name, expires_at)
     yield context.render_tables() | _confirm(key_manager, message)
+
+
+def ask_to_revoke(context: GateContext) -> str:
+    return key_views.render_revoke_dialog(_require_seen_key(context))
 
 
 def revoke_key(context: GateContext) -> Iterator[Parts]:
@@ -145,7 +150,7 @@ def _require_seen_key_set(context: GateContext) -> list[KeyEntry]:
             "That key set has been used or discarded since it was shown to you, so nothing was "
             "done. Check the list of keys."
         )
-    if context.form.text("key_set") != key_views.fingerprint_key_set(pending_keys):
+    if context.form.text("key_set") != fingerprint_key_set(pending_keys):
         raise InputError(
             "Another tab has chosen a different key set, so nothing was done. "
             "That set is shown above now."

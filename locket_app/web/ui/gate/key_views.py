@@ -1,7 +1,6 @@
 """Renders the key set that is about to be added, newly made keys, and the list of stored keys."""
 
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from locket_app.store.keys.enrolment import KeyRules
 from locket_app.store.keys.key_file import (
@@ -11,30 +10,15 @@ from locket_app.store.keys.key_file import (
     format_key_csv,
 )
 from locket_app.store.keys.key_store import KeyListing
-from locket_app.store.manifest import Manifest
 from locket_app.store.times import format_timestamp, now
+from locket_app.web.ui.fingerprints import fingerprint_key_set
 from locket_app.web.ui.markup import render
 
 _TEMPLATE_FILE = "gate/keys.jinja"
 _MAX_KEYS_SHOWN = 100
-_FINGERPRINT_LENGTH = 16
 
 # What the dialogs offer for an overlap and for an expiry.
 DURATIONS = {"1m": "1 minute", "1h": "1 hour", "24h": "24 hours", "7d": "7 days", "90d": "90 days"}
-
-
-def fingerprint_key_set(entries: Sequence[KeyEntry]) -> str:
-    """Return a hash that ties a form to the key set that it showed."""
-    return _hash([(entry.name, entry.adapter, entry.secret) for entry in entries])
-
-
-def fingerprint_adapters(rules: KeyRules, manifests: Mapping[str, Manifest]) -> dict[str, str]:
-    """Return a hash for each adapter that a key may open. It changes with the adapter's data."""
-    return {
-        name: _hash((name, manifest.digest, manifest.created_at, manifest.retrieval))
-        for name, manifest in manifests.items()
-        if name in rules.adapters
-    }
 
 
 def render_key_set(
@@ -106,6 +90,10 @@ def render_expire_dialog(listing: KeyListing) -> str:
     return render(_TEMPLATE_FILE, "expire_dialog", key=_describe_key(listing), durations=DURATIONS)
 
 
+def render_revoke_dialog(listing: KeyListing) -> str:
+    return render(_TEMPLATE_FILE, "revoke_dialog", key=_describe_key(listing))
+
+
 def describe_rotation(listing: KeyListing) -> str:
     """Say what a rotation has done to the old key."""
     if listing.overlap_until:
@@ -140,7 +128,3 @@ def _describe_key(listing: KeyListing) -> dict[str, object]:
         "has_overlap": listing.overlap_until is not None,
         "seen": key.fingerprint,
     }
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:_FINGERPRINT_LENGTH]

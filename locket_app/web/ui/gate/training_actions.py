@@ -57,6 +57,10 @@ def restore_gate(context: GateContext) -> Iterator[Parts]:
     yield from context.run_task(task)
 
 
+def ask_to_start_over(context: GateContext) -> str:
+    return training_views.render_start_over_dialog(context.form.text("seen"))
+
+
 def start_over(context: GateContext) -> Iterator[Parts]:
     """Delete a visitor's sandbox. The deployment's keys and gate are never touched."""
     if context.caller.is_owner:

@@ -54,10 +54,6 @@ def render_trained(live_gate: GateVersion, seconds: float) -> str:
     )
 
 
-def render_unseen_marker(task_id: str) -> str:
-    return render(_TEMPLATE, "unseen_marker", task_id=task_id)
-
-
 def render_test_forms() -> str:
     return render(_TEMPLATE, "test_forms")
 
@@ -96,6 +92,10 @@ def render_versions(newest_first: Sequence[GateVersion], is_owner: bool) -> str:
     ]
     seen = newest_first[0].fingerprint if newest_first else ""
     return render(_TEMPLATE, "versions", rows=rows, seen=seen, is_owner=is_owner)
+
+
+def render_start_over_dialog(seen: str) -> str:
+    return render(_TEMPLATE, "start_over_dialog", seen=seen)
 
 
 def _make_charts(history: Sequence[GateMetrics]) -> list[LineChart]:
