@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from locket_app.core.formatting import format_count
+
 # In the units of the SVG's viewBox, which is 100 wide and 60 high. The y axis points down.
 _WIDTH = 100
 _BASELINE = 58
@@ -43,6 +45,6 @@ def make_line_chart(
     return LineChart(
         title,
         latest_value=format(last_value, value_format),
-        scale=f"0 to {y_max:.2g}, over {last_step} steps",
+        scale=f"0 to {y_max:.2g}, over {format_count(last_step, 'step')}",
         points=" ".join(points),
     )

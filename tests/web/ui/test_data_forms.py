@@ -262,10 +262,11 @@ def test_a_home_on_another_base_makes_its_first_lock_on_the_page(
     data.get_by_label("Data file").set_input_files(file)
 
     data.get_by_label("Role of Phone").select_option("skip")
+    data.get_by_label("Steps").fill("4")  # the redraw that is under way must not undo this
     expect(data.get_by_label("Columns").locator("tbody tr").last).to_contain_text("Phone")
     expect(data.get_by_label("Role of Phone")).to_have_value("skip")
     expect(data.get_by_label("Role of Email")).to_have_value("private")
-    data.get_by_label("Steps").fill("4")
+    expect(data.get_by_label("Steps")).to_have_value("4")
     expect(data.locator("#data-duration")).to_contain_text("and 4 steps, training takes")
     button(data, "Start").click()
 
