@@ -247,6 +247,21 @@ def test_a_key_that_never_reached_the_browser_is_replaced(client, home, tiny_ref
     assert list_statuses(home, "shop") == ["revoked", "live"]
 
 
+def test_a_second_locks_key_leaves_the_first_on_the_screen(page, url, home, tiny_ref, service):
+    for seed, name in enumerate(("shop", "vet"), start=8):
+        submit(home, replace(LOCK_PLAN, name=name), "done")
+        make_adapter(home.adapters / name, tiny_ref, "reveal", seed=seed)
+    page.goto(f"{url}?tab=data")
+    data = page.locator("#data-tab")
+    sign_in(data)
+    show_buttons = button(data, "Show the key")
+    for num_left in (1, 0):
+        show_buttons.first.click()
+        expect(show_buttons).to_have_count(num_left)
+    keys = data.locator(".fresh code").all_text_contents()
+    assert [service.route(key, "").adapter for key in keys] == ["vet", "shop"]
+
+
 def test_a_home_on_another_base_makes_its_first_lock_on_the_page(
     page, serve, owner, tiny_ref, tmp_path, monkeypatch
 ):

@@ -40,7 +40,7 @@ def render_delete_dialog(name: str, seen: str, paragraphs: Sequence[str]) -> str
 
 def describe_deletion(name: str, entries: Sequence[AdapterSummary]) -> list[str]:
     """Say what deleting an adapter does to it, and then to each view that reads it."""
-    paragraphs = []
+    paragraphs: list[str] = []
     for entry in entries:
         view_of = entry.manifest.view_of if entry.manifest else {}
         keys = _describe_ended_keys(entry)
