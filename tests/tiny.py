@@ -166,6 +166,7 @@ def make_home(root, ref):
     keys.append(StoredKey("paper", "clinic", hash_key(PAPER_KEY)))
     KeyStore(home.database).add(keys, None, KeyAction.IMPORTED)
     home.settings_file.write_text(f"format = 1\nmodel = {json.dumps(ref.name)}\nmax_tokens = 12\n")
+    home.update_settings(context_tokens=1024)  # so that no test depends on the free memory
     return home
 
 

@@ -86,7 +86,13 @@ def register(commands: Subparsers) -> None:
 def _register_adding_commands(group: Subparsers) -> None:
     parser = add_command(group, "add", _add, "Issue a new key, and print it once.")
     _add_name_argument(parser, "a name for the key, such as that of the person who will hold it")
-    parser.add_argument("--adapter", required=True, help="the adapter that the key unlocks")
+    parser.add_argument(
+        "--adapter",
+        required=True,
+        help="the adapter that the key unlocks",
+        if_repeated="A key unlocks one adapter. To join retrieval adapters, make a view with "
+        "`locket adapters view NAME --from A --from B`, and add a key for that.",
+    )
     _add_expires_flag(parser)
     add_json_flag(parser)
 

@@ -3,11 +3,8 @@
 import argparse
 import io
 import os
-import re
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NoReturn
 
 from locket_app.cli import (
     adapters,
@@ -28,9 +25,11 @@ from locket_app.cli import (
     serve,
     train,
 )
+from locket_app.cli.parser import Parser
 from locket_app.core.errors import LocketError
 from locket_app.core.redaction import redact_keys
 from locket_app.core.settings import DEVICE_VARIABLE, read_device_choice
+from locket_app.core.version import VERSION
 
 # In the order in which `locket --help` lists them.
 _COMMAND_MODULES = (
@@ -58,37 +57,12 @@ _DESCRIPTION = (
     "is answered by the fallback, an adapter that is trained not to reveal it."
 )
 _EPILOG = "Run `locket COMMAND --help` for a command's options."
-# An imported key can have any format, so any long word may be one.
-_POSSIBLE_KEY = re.compile(r"[\w-]{20,}")
 _INTERRUPTED_STATUS = 130  # what shells report after Ctrl+C
 
 
-class _Parser(argparse.ArgumentParser):
-    """The parser of `locket`, and of each of its commands."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.register("type", Path, _parse_path)
-
-    def error(self, message: str) -> NoReturn:
-        """Keep keys out of usage errors, in which argparse quotes the arguments that it rejects."""
-        message = _POSSIBLE_KEY.sub("...", redact_keys(message))
-        if "--key" in message.replace("--keys-only", ""):
-            message = (
-                "a key on the command line would stay in the shell's history. "
-                "Use --ask-key, or set LOCKET_KEY."
-            )
-        super().error(message)
-
-
-def _parse_path(argument: str) -> Path:
-    """Expand a leading `~`, which PowerShell 5.1 and cmd leave to the program."""
-    path = Path(argument)
-    return path.expanduser() if path.parts[:1] == ("~",) else path
-
-
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="locket", description=_DESCRIPTION, epilog=_EPILOG)
+    parser = Parser(prog="locket", description=_DESCRIPTION, epilog=_EPILOG)
+    parser.add_argument("--version", action="version", version=f"locket {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in _COMMAND_MODULES:
         module.register(commands)

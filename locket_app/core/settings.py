@@ -1,6 +1,7 @@
 """Loads the settings. A flag overrides the environment, which overrides `settings.toml`."""
 
 import os
+import re
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from locket_app.core.text_files import read_toml
 SETTINGS_FORMAT = 1
 SETTINGS_FILE = "settings.toml"
 MAX_ANSWER_TOKENS = 1024
+MIN_CONTEXT_TOKENS = 1024  # what a prompt may have on any hardware, unless a setting says less
 PASSWORD_VARIABLE = "LOCKET_OWNER_PASSWORD"
 PASSWORD_LENGTHS = range(12, 1001)
 DEVICE_VARIABLE = "LOCKET_DEVICE"
@@ -26,6 +28,7 @@ DeviceChoice = Literal["auto", "cuda", "mps", "cpu"]
 DEVICE_CHOICES: tuple[DeviceChoice, ...] = get_args(DeviceChoice)
 
 _DEFAULT_HOME = "~/.locket"
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^\s/?#@*]+")
 _PRIVATE_NETWORKS = "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,127.0.0.1"
 # Each of these can be set as LOCKET_<NAME>. The base model and the fallback cannot: they depend on
 # the home's adapters, so only the home's file names them.
@@ -37,6 +40,7 @@ _ENVIRONMENT_SETTINGS = (
     "max_tokens",
     "context_tokens",
     "trusted_proxies",
+    "allowed_origins",
     "visitor_gates",
     "visitor_audits",
     "batch_size",
@@ -62,8 +66,9 @@ class Settings(BaseModel):
     quantization: Literal["auto", "nf4"] = "auto"
     threshold: float = Field(default=0.9, gt=0.5, lt=1)  # the gate's minimum probability to unlock
     max_tokens: int = Field(default=200, ge=1, le=MAX_ANSWER_TOKENS)
-    context_tokens: int = Field(default=1024, ge=64)
+    context_tokens: int | None = Field(default=None, ge=64)  # None: what the memory allows
     trusted_proxies: tuple[IPvAnyNetwork, ...] = ()  # their X-Forwarded-For header is trusted
+    allowed_origins: tuple[str, ...] = ()  # the sites whose pages may call the API
     visitor_gates: bool = True  # whether a visitor may train a gate of their own
     visitor_audits: bool = True  # whether a visitor may audit the demo
     batch_size: int = Field(default=8, ge=1, le=256)  # requests that run at the same time
@@ -73,10 +78,18 @@ class Settings(BaseModel):
     server: Literal["built-in", "llama-server", "vllm"] = "built-in"
     server_url: str = Field(default="http://127.0.0.1:8080", pattern=r"^https?://[^\s@?#]+$")
 
-    @field_validator("trusted_proxies", mode="before")
+    @field_validator("trusted_proxies", "allowed_origins", mode="before")
     @classmethod
-    def _split_proxy_list(cls, value: object) -> object:
+    def _split_list(cls, value: object) -> object:
         return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _normalize_origins(cls, values: tuple[str, ...]) -> tuple[str, ...]:
+        origins = tuple(value.lower().rstrip("/") for value in values)
+        if not all(map(_ORIGIN.fullmatch, origins)):
+            raise ValueError("write each like https://chat.example.com, with no path, or write *")
+        return origins
 
     @field_validator("server_url")
     @classmethod
@@ -90,6 +103,11 @@ class Settings(BaseModel):
     def max_requests(self) -> int:
         """How many requests may run or wait."""
         return self.batch_size + self.queue_size
+
+    @property
+    def min_context_tokens(self) -> int:
+        """How long a prompt may be, however little memory is free."""
+        return self.context_tokens or MIN_CONTEXT_TOKENS
 
     @property
     def base(self) -> ModelRef:

@@ -81,7 +81,7 @@ def export_for_server(
         "server's token, can run any of them with no key. Keep both private.",
         None,
     )
-    max_length = settings.context_tokens + MAX_ANSWER_TOKENS
+    max_length = settings.min_context_tokens + MAX_ANSWER_TOKENS
     if _has_retrieval(manifests):
         max_length += _SEARCH_TOKENS
         progress(

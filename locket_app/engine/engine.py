@@ -21,6 +21,7 @@ from locket_app.engine.scheduler import Scheduler
 T = TypeVar("T")
 
 _MAX_CHARACTERS_PER_TOKEN = 6  # more than ordinary text has
+_MAX_TEMPLATE_TOKENS = 512  # what a chat template may add to a message alone
 _IDLE_SECONDS = 0.5  # with no token for this long, the engine counts as idle
 _POLL_SECONDS = 0.01
 _OUTRANKED_SHARE = 0.2  # of the time, for lower priorities while a higher one is served
@@ -122,7 +123,7 @@ class Engine:
         length = _MAX_CHARACTERS_PER_TOKEN * max_tokens
         while length < len(text):
             beginning = [Message(role="user", content=text[:length])]
-            if len(self.base.encode_prompt(beginning)) > 2 * max_tokens:
+            if len(self.base.encode_prompt(beginning)) > max_tokens + _MAX_TEMPLATE_TOKENS:
                 return None
             length *= 2
         tokens = self.base.encode_prompt(messages)

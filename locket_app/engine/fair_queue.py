@@ -1,10 +1,12 @@
 """Admission control: decides which requests run, wait or are refused. Imports no torch."""
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
 
 from locket_app.core.errors import BusyError
+from locket_app.core.settings import MIN_CONTEXT_TOKENS
 from locket_app.engine.generation import GenerationRequest, OutputStream
 from locket_app.engine.priority import Priority
 
@@ -12,6 +14,7 @@ QUEUE_IS_FULL = "Locket is busy, and its queue is full. Try again in a moment."
 
 _PANES = 2  # every priority may run the page's two panes together
 _KEYLESS_TOKENS_PER_SLOT = 256  # an ordinary question, and an answer of the default length
+_FLOOD_REQUESTS = 8  # this many keyless requests in waiting count as a flood
 
 
 class FairQueue:
@@ -22,12 +25,21 @@ class FairQueue:
     """
 
     def __init__(
-        self, start: Callable[[OutputStream], None], max_running: int, max_waiting: int
+        self,
+        start: Callable[[OutputStream], None],
+        max_running: int,
+        max_waiting: int,
+        max_running_tokens: int = sys.maxsize,
     ) -> None:
-        """`start` hands a request to the engine or to another backend, and must not block."""
+        """`start` hands a request to the engine or to another backend, and must not block.
+
+        `max_running_tokens` bounds the KV caches of the running requests of each priority.
+        """
         self._start = start
         self._max_running = max_running
         self._max_waiting = max_waiting
+        self._token_budgets = dict.fromkeys(Priority, max_running_tokens)
+        self._token_budgets[Priority.KEYLESS] = _KEYLESS_TOKENS_PER_SLOT * max_running
         self._running: list[OutputStream] = []
         self._waiting: list[OutputStream] = []
         self._lock = threading.RLock()
@@ -35,6 +47,14 @@ class FairQueue:
     @property
     def is_empty(self) -> bool:
         return not (self._running or self._waiting)
+
+    @property
+    def num_running(self) -> int:
+        return len(self._running)
+
+    @property
+    def num_waiting(self) -> int:
+        return len(self._waiting)
 
     def require_capacity(self, client: str | None, priority: Priority) -> None:
         """Raise `BusyError` if the queue would refuse a request from this client."""
@@ -45,12 +65,13 @@ class FairQueue:
         """Queue the request, and return the stream of its output."""
         with self._lock:
             pushed_out = self._make_room(request.client, request.priority)
-            if pushed_out:
-                self._waiting.remove(pushed_out)
             stream = OutputStream(request, on_end=self._on_stream_end)
             self._waiting.append(stream)
-        if pushed_out:
-            pushed_out.end(BusyError(QUEUE_IS_FULL))
+            refused = [*filter(None, [pushed_out]), *self._list_too_long_for_a_flood()]
+            self._waiting = [other for other in self._waiting if other not in refused]
+        for other in refused:
+            other.is_cancelled = True
+            other.end(BusyError(QUEUE_IS_FULL))
         self._start_waiting_requests()
         return stream
 
@@ -79,20 +100,29 @@ class FairQueue:
             raise BusyError(QUEUE_IS_FULL)
         return last
 
+    def _list_too_long_for_a_flood(self) -> list[OutputStream]:
+        """Return the keyless requests with long prompts, if others would keep the memory full."""
+        if sum(s.request.priority is Priority.KEYLESS for s in self._waiting) < _FLOOD_REQUESTS:
+            return []
+        return [
+            stream
+            for stream in (*self._running, *self._waiting)
+            if stream.request.priority is Priority.KEYLESS
+            and len(stream.request.prompt) > MIN_CONTEXT_TOKENS
+        ]
+
     def _count_slots(self, priority: Priority) -> int:
         """Each priority leaves a slot to each higher one, which then waits for no long answer."""
         return min(self._max_running, max(_PANES, self._max_running - priority))
 
     def _fits(self, request: GenerationRequest) -> bool:
-        """Return whether a request may start. Keyless ones share a budget for their KV caches."""
+        """Return whether a request may start. One that is over its token budget runs alone."""
         if len(self._running) >= self._count_slots(request.priority):
             return False
         running = [stream.request for stream in self._running]
-        keyless = [other for other in running if other.priority is Priority.KEYLESS]
-        if request.priority is not Priority.KEYLESS or not keyless:
-            return True
-        tokens = sum(other.max_total_tokens for other in (request, *keyless))
-        return tokens <= _KEYLESS_TOKENS_PER_SLOT * self._max_running
+        peers = [other for other in running if other.priority is request.priority]
+        tokens = sum(other.max_total_tokens for other in (request, *peers))
+        return not peers or tokens <= self._token_budgets[request.priority]
 
     def _on_stream_end(self, stream: OutputStream) -> None:
         if self._free_slot(stream):

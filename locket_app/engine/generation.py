@@ -28,6 +28,9 @@ class SamplingParams:
     seed: int | None = None
     stop: tuple[str, ...] = ()  # the output ends before the first of these
     penalize_repeats: bool = False  # an inference server ignores this
+    # OpenAI's penalties on a token's logit: for each time that it was output, and for any time.
+    frequency_penalty: float = 0
+    presence_penalty: float = 0
 
     @property
     def is_greedy(self) -> bool:

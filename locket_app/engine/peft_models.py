@@ -20,7 +20,15 @@ from locket_app.store.manifest import AdapterFiles
 
 _LORA_WEIGHT_NAME = re.compile(r".+\.lora_[AB]\.weight")
 # The values of `init_lora_weights` that leave the base model's weights alone. PiSSA does not.
-_SAFE_INITIALIZATIONS = (True, False, "gaussian")
+_SAFE_INITIALIZATIONS = (True, False, "gaussian", "orthogonal", "eva")
+# Each of these settings makes PEFT save more than LoRA matrices.
+_SETTINGS_WITH_OTHER_WEIGHTS = (
+    "use_dora",
+    "modules_to_save",
+    "trainable_token_indices",
+    "lora_bias",
+    "bias",
+)
 
 
 def new_peft_model(base: BaseLM, config: LoraConfig) -> Any:
@@ -58,11 +66,14 @@ def _load_plain_lora(base: BaseLM, files: AdapterFiles) -> Any:
     config = PeftConfig.from_peft_type(**files.config)
     weights = safetensors.torch.load(files.weights)
     # Anything but LoRA matrices would be written into the weights that all adapters share.
-    if not isinstance(config, LoraConfig) or not all(map(_LORA_WEIGHT_NAME.fullmatch, weights)):
-        raise ValueError("it holds more than LoRA matrices")
+    if not isinstance(config, LoraConfig):
+        raise ValueError("its peft_type is not LORA")
+    if other_names := [name for name in weights if not _LORA_WEIGHT_NAME.fullmatch(name)]:
+        raise ValueError(_explain_other_weights(config, other_names))
     if config.init_lora_weights not in _SAFE_INITIALIZATIONS:
-        raise ValueError("its initialisation rewrites the base model's weights")
+        raise ValueError("its init_lora_weights rewrites the base model's weights")
 
+    config.init_lora_weights = True  # the saved matrices replace the initial ones anyway
     config.inference_mode = True
     config.base_model_name_or_path = None  # or PEFT warns that the base model is a local folder
     model = new_peft_model(base, config)
@@ -71,6 +82,21 @@ def _load_plain_lora(base: BaseLM, files: AdapterFiles) -> Any:
         raise ValueError("its matrices do not match its configuration")
     set_peft_model_state_dict(model, weights)
     return model
+
+
+def _explain_other_weights(config: LoraConfig, weight_names: list[str]) -> str:
+    """Name the setting because of which an adapter holds these weights."""
+    settings = [
+        name
+        for name in _SETTINGS_WITH_OTHER_WEIGHTS
+        if getattr(config, name) not in (None, False, [], "none")
+    ]
+    if settings:
+        return f"it was trained with {' and '.join(settings)}, so it holds more than LoRA matrices"
+    for layer in ("lm_head", "embed_tokens"):
+        if any(layer in name.split(".") for name in weight_names):
+            return f"it replaces {layer}, which all adapters share. Leave it out of target_modules"
+    return "it holds more than LoRA matrices"
 
 
 def _incompatible_adapter_error(name: str, cause: str) -> UnavailableError:

@@ -1,12 +1,12 @@
-"""An n-gram repetition penalty, because a small model's greedy decoding often ends in a loop.
+"""Penalises repeated tokens: as OpenAI does if a caller asks, and by n-grams on the page.
 
-The usual penalty on every earlier token would also change phone numbers, email addresses and
-`[MASK]`. This one counts only trigrams of the output whose last token begins a word.
+A small model's greedy decoding often ends in a loop. A penalty on every earlier token would also
+change phone numbers, email addresses and `[MASK]`. So the page's counts only trigrams of the output
+whose last token begins a word.
 """
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -20,8 +20,19 @@ _WORD_START = re.compile("[Ġ▁][A-Za-z]")  # byte-level BPE and SentencePiece 
 
 
 def make_logits_processor(params: SamplingParams, tokenizer: Any) -> LogitsProcessor | None:
-    """Return the repetition penalty, if `params` asks for it."""
-    return partial(_penalize_repeats, tokenizer=tokenizer) if params.penalize_repeats else None
+    """Return a function that applies the penalties of `params`, if it has any."""
+    if not (params.penalize_repeats or params.frequency_penalty or params.presence_penalty):
+        return None
+
+    def apply_penalties(logits: Tensor, output_tokens: Sequence[int]) -> None:
+        if params.penalize_repeats:
+            _penalize_repeats(logits, output_tokens, tokenizer)
+        if params.frequency_penalty or params.presence_penalty:
+            output = torch.tensor(output_tokens, dtype=torch.long, device=logits.device)
+            tokens, counts = output.unique(return_counts=True)  # type: ignore[no-untyped-call]
+            logits[tokens] -= params.frequency_penalty * counts + params.presence_penalty
+
+    return apply_penalties
 
 
 def _penalize_repeats(logits: Tensor, output_tokens: Sequence[int], tokenizer: Any) -> None:

@@ -54,10 +54,10 @@ def estimate_memory_fit(
 
 
 def estimate_serving_bytes(shape: ModelShape, settings: Settings) -> float:
-    """Return the memory, beside the weights, of a full batch of the longest requests."""
-    tokens_per_request = settings.context_tokens + settings.max_tokens
+    """Return the memory, beside the weights, of a full batch with the smallest context."""
+    tokens_per_request = settings.min_context_tokens + settings.max_tokens
     other_kv_bytes = (settings.batch_size - 1) * tokens_per_request * shape.kv_bytes_per_token
-    prefill_bytes = shape.generation_bytes_per_row(settings.context_tokens, settings.max_tokens)
+    prefill_bytes = shape.generation_bytes_per_row(settings.min_context_tokens, settings.max_tokens)
     return other_kv_bytes + prefill_bytes
 
 

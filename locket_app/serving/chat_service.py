@@ -17,6 +17,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -55,14 +56,17 @@ from locket_app.gate.key_manager import KeyManager
 from locket_app.gate.trainer import GateTrainer
 from locket_app.serving.admission_control import AdmissionControl, Client
 from locket_app.serving.caller import LOCAL_CALLER, Caller
+from locket_app.serving.context_length import choose_context_limits
 from locket_app.serving.decision_log import DecisionLog
 from locket_app.serving.inference_servers import make_server_client
 from locket_app.serving.memory_watcher import MemoryWatcher
+from locket_app.serving.metrics import Metrics
 from locket_app.serving.request import Request, parse_request, require_question, require_token_limit
 from locket_app.serving.results import Reply, Route
 from locket_app.serving.retrieval import Retriever
 from locket_app.serving.routing_reason import RoutingReason
 from locket_app.store.access_log import log_sources
+from locket_app.store.database import transaction
 from locket_app.store.demo_adapters import may_open
 from locket_app.store.earlier_deletions import finish_earlier_deletions
 from locket_app.store.home import open_home
@@ -146,8 +150,15 @@ class ChatService:
         self.engine, self._feature_cache, self.gate_trainer, self.key_manager = loaded
         self.retriever = Retriever(self.engine)
         self.memory_watcher = MemoryWatcher(self.home, self.engine, self.retriever)
-        start_generation = self._choose_backend(backend)
-        self.queue = FairQueue(start_generation, settings.batch_size, settings.queue_size)
+        self._server = None if backend else make_server_client(settings)
+        self._context_limits = choose_context_limits(self.engine.base, settings)
+        self.queue = FairQueue(
+            self._choose_backend(backend),
+            settings.batch_size,
+            settings.queue_size,
+            self._context_limits.running_tokens,
+        )
+        self.metrics = Metrics(self.queue)
         self.admission_control = AdmissionControl(
             self.engine.active_requests, self.engine.time_share, settings.max_requests
         )
@@ -180,6 +191,16 @@ class ChatService:
             require_token_limit(max_tokens)
         return self.answer(self.admit(request, caller), (), max_tokens, sampling_params)
 
+    def can_answer(self) -> bool:
+        """Check what every answer needs: the fallback, the access log and any inference server."""
+        try:
+            self._load_fallback()
+            with transaction(self.home.database, write=True):
+                pass
+        except (LocketError, OSError):
+            return False
+        return self._server is None or self._server.is_ready()
+
     def identify_client(self, key_value: str | None, caller: Caller) -> Client:
         """Return whose share a request would count against, before anything else is read of it."""
         key = self.key_manager.store.look_up(key_value) if key_value else None
@@ -201,8 +222,10 @@ class ChatService:
                     self._throttle_wrong_keys(caller, home_key, is_accepted=live_key is not None)
                 request = self.remove_stored_keys(request, caller, pause)
                 return self._decide(request, caller, client, arrival_time)
-        except BusyError:
-            self._decision_log.add_unrouted(None, RoutingReason.BUSY)
+        except LocketError as error:
+            self.metrics.record_failure(error)
+            if isinstance(error, BusyError):
+                self._decision_log.add_unrouted(None, RoutingReason.BUSY)
             raise
 
     def _decide(
@@ -280,6 +303,28 @@ class ChatService:
         `history` goes before the request's messages. It must have been made with the same key.
         """
         require_question(admission.request)
+        is_finished = False
+        try:
+            with closing(
+                self._generate(admission, history, max_tokens, sampling_params)
+            ) as replies:
+                for reply in replies:
+                    if reply.finish:
+                        is_finished = True
+                        self.metrics.record_answer(reply, admission.arrival_time)
+                    yield reply
+        except BaseException as error:
+            if not is_finished:
+                self.metrics.record_failure(error)
+            raise
+
+    def _generate(
+        self,
+        admission: Admission,
+        history: Sequence[Message],
+        max_tokens: int | None,
+        sampling_params: SamplingParams,
+    ) -> Generator[Reply, None, None]:
         try:
             with self.engine.active_requests.count(admission.client.priority):
                 empty_reply, stream = self._submit(admission, history, max_tokens, sampling_params)
@@ -371,16 +416,15 @@ class ChatService:
 
     def _choose_backend(self, backend: GenerationBackend | None) -> Callable[[OutputStream], None]:
         """Return the `start` of the given backend, of an external server, or of the engine."""
-        server = make_server_client(self.settings)
         if backend:
             return backend.start
-        if server:
-            return partial(server.start, self.engine.base.stop_tokens)
+        if self._server:
+            return partial(self._server.start, self.engine.base.stop_tokens)
         return self.engine.start
 
     def _max_prompt_tokens(self, max_output_tokens: int, prepared: PreparedPrompt) -> int:
         """Return the limit for a prompt. Search results come on top of the caller's own text."""
-        context_tokens = self.settings.context_tokens + prepared.search_characters
+        context_tokens = self._context_limits.prompt_tokens + prepared.search_characters
         max_model_length: int = self.engine.base.model.config.max_position_embeddings
         return min(context_tokens, max_model_length - max_output_tokens)
 

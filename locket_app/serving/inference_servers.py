@@ -74,6 +74,14 @@ class ServerClient(ABC):
             target=self._relay, args=(stream, stop_tokens), name="locket-server", daemon=True
         ).start()
 
+    def is_ready(self) -> bool:
+        """Return whether the server is up, and asks for the token that Locket has."""
+        try:
+            self._require_authentication()
+            return self._has_token and self._fetch_adapter_listing() is not None
+        except (LocketError, httpx.HTTPError, ValueError):
+            return False
+
     @abstractmethod
     def _stream_completion(
         self, request: GenerationRequest, stop_tokens: Collection[int]
@@ -150,13 +158,14 @@ class LlamaServerClient(ServerClient):
             {"id": adapter_id, "scale": 1.0 if file == wanted_file else 0.0}
             for adapter_id, file in adapter_files.items()
         ]
+        samplers = ["top_k"] if request.sampling_params.is_greedy else ["temperature", "top_p"]
         body = {
             "prompt": request.prompt,
             "n_predict": request.max_tokens,
-            "samplers": (
-                ["top_k"] if request.sampling_params.is_greedy else ["temperature", "top_p"]
-            ),
+            "samplers": ["penalties", *samplers],
             "top_k": 1,
+            "repeat_penalty": 1,
+            "repeat_last_n": request.max_tokens,  # the penalties' window
             **_sampling_fields(request.sampling_params),
             "stream": True,
             "lora": lora_scales,
@@ -244,9 +253,13 @@ def make_server_client(settings: Settings) -> ServerClient | None:
 
 def _sampling_fields(params: SamplingParams) -> dict[str, float]:
     """Return the sampling fields of a request body, in a form that both servers accept."""
+    fields = {
+        "frequency_penalty": params.frequency_penalty,
+        "presence_penalty": params.presence_penalty,
+    }
     if params.is_greedy:
-        return {"temperature": 0}
-    fields = {"temperature": params.temperature, "top_p": max(params.top_p, _MIN_TOP_P)}
+        return fields | {"temperature": 0}
+    fields |= {"temperature": params.temperature, "top_p": max(params.top_p, _MIN_TOP_P)}
     if params.seed is not None:
         fields["seed"] = params.seed % _SEED_MODULUS
     return fields

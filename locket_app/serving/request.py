@@ -17,6 +17,7 @@ MAX_CHARACTERS = 100_000
 # Bounds the search for stored keys, which hashes 53 substrings for each character of a long word.
 MAX_POSSIBLE_KEYS = 1_000_000
 MAX_TEMPERATURE = 2
+MAX_PENALTY = 2
 MAX_STOP_STRINGS = 4
 MAX_STOP_CHARACTERS = 200
 
@@ -81,13 +82,22 @@ def require_token_limit(max_tokens: object) -> None:
         raise InputError(f"max_tokens must be a whole number from 1 to {MAX_ANSWER_TOKENS}.")
 
 
-def parse_sampling_params(temperature: Any, top_p: Any, seed: Any, stop: Any) -> SamplingParams:
+def parse_sampling_params(
+    temperature: Any,
+    top_p: Any,
+    seed: Any,
+    stop: Any,
+    frequency_penalty: Any = None,
+    presence_penalty: Any = None,
+) -> SamplingParams:
     """Validate OpenAI-style sampling arguments, any of which may be None.
 
     The default is greedy decoding. A `top_p` below 1 makes the default temperature 1.
     """
-    _require_optional_number("temperature", temperature, maximum=MAX_TEMPERATURE)
-    _require_optional_number("top_p", top_p, maximum=1)
+    _require_optional_number("temperature", temperature, 0, MAX_TEMPERATURE)
+    _require_optional_number("top_p", top_p, 0, 1)
+    _require_optional_number("frequency_penalty", frequency_penalty, -MAX_PENALTY, MAX_PENALTY)
+    _require_optional_number("presence_penalty", presence_penalty, -MAX_PENALTY, MAX_PENALTY)
     if seed is not None and type(seed) is not int:
         raise InputError("seed must be a whole number.")
     stop_strings = _parse_stop_strings(stop)
@@ -95,7 +105,14 @@ def parse_sampling_params(temperature: Any, top_p: Any, seed: Any, stop: Any) ->
         top_p = 1
     if temperature is None:
         temperature = 1 if top_p < 1 else 0
-    return SamplingParams(float(temperature), float(top_p), seed, stop_strings)
+    return SamplingParams(
+        float(temperature),
+        float(top_p),
+        seed,
+        stop_strings,
+        frequency_penalty=float(frequency_penalty or 0),
+        presence_penalty=float(presence_penalty or 0),
+    )
 
 
 def _require_searchable(messages: list[Message]) -> None:
@@ -107,11 +124,11 @@ def _require_searchable(messages: list[Message]) -> None:
         )
 
 
-def _require_optional_number(name: str, value: Any, maximum: int) -> None:
+def _require_optional_number(name: str, value: Any, minimum: int, maximum: int) -> None:
     if value is None:
         return
-    if type(value) not in (int, float) or not 0 <= value <= maximum:
-        raise InputError(f"{name} must be a number from 0 to {maximum}.")
+    if type(value) not in (int, float) or not minimum <= value <= maximum:
+        raise InputError(f"{name} must be a number from {minimum} to {maximum}.")
 
 
 def _parse_stop_strings(stop: Any) -> tuple[str, ...]:

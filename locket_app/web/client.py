@@ -32,6 +32,11 @@ def get_client_address(connection: HTTPConnection) -> str:
     return str(ip_network((int(address), _IPV6_SUBSCRIBER_PREFIX), strict=False))
 
 
+def get_bearer_token(connection: HTTPConnection) -> str | None:
+    scheme, _, token = connection.headers.get("authorization", "").strip().partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
 def read_cookie(connection: HTTPConnection, role: CookieRole) -> str:
     """Return the value of Locket's cookie for `role`, or "" if the client sent none."""
     return connection.cookies.get(_make_cookie_name(connection, role), "")

@@ -64,6 +64,15 @@ class OwnerAuth:
             and _is_same_origin(connection)
         )
 
+    def accepts_token(self, token: str, address: str) -> bool:
+        """Check a password or the link's token. Raise `RateLimitError` after too many wrong."""
+        self._throttle.check(address)
+        digests = [self._password_digest, self._link_token and hash_key(self._link_token)]
+        if any(digest and hmac.compare_digest(hash_key(token), digest) for digest in digests):
+            return True
+        self._throttle.record_failure(address)
+        return False
+
     async def handle_request(self, request: Request) -> Response:
         """Serve `SIGN_IN_PATH`: GET follows the link, POST sends the password, DELETE signs out.
 

@@ -11,6 +11,7 @@ from locket_app.core.settings import Settings
 from locket_app.core.shipped import ASSETS_DIR
 from locket_app.evals.audit.rendering.document import STYLE_FILE
 from locket_app.store.home import Home
+from locket_app.web.api.cors import ApiCorsMiddleware
 from locket_app.web.api.routes import ApiMiddleware
 from locket_app.web.guard import Guard
 from locket_app.web.owner import OwnerAuth
@@ -43,7 +44,7 @@ def launch(
     # The API comes first, so that its requests never reach the guard.
     limits = RequestLimits()
     middleware = [
-        Middleware(ApiMiddleware, startup, settings, limits),
+        Middleware(ApiMiddleware, startup, settings, limits, owner),
         Middleware(Guard, owner, startup, limits, page),
     ]
     try:
@@ -74,6 +75,11 @@ def launch(
             "Another program may be using it, or the address is not this machine's. "
             "Choose another --port or --host."
         ) from error
+    if settings.allowed_origins:  # Gradio puts its own middleware outside any that it is given
+        assert page.app.middleware_stack is not None
+        page.app.middleware_stack = ApiCorsMiddleware(
+            page.app.middleware_stack, settings.allowed_origins
+        )
     return page, url
 
 

@@ -107,7 +107,7 @@ def serve(base, folder, settings):
     """Run a full batch of the longest requests."""
     adapter = LoRAManager(base, folder / "adapters").get(f"rank-{PRESETS['default'].rank}")
     scheduler = Scheduler(base, prefix_cache_bytes=0)
-    prompt = [5] * (settings.context_tokens + settings.max_tokens - 16)
+    prompt = [5] * (settings.min_context_tokens + settings.max_tokens - 16)
     streams = []
     for _ in range(settings.batch_size):
         streams.append(OutputStream(GenerationRequest(adapter, prompt, 16), lambda stream: None))

@@ -10,6 +10,7 @@ import pytest
 
 from locket_app.cli import log
 from locket_app.cli.main import build_parser, main
+from locket_app.core.version import VERSION
 from tests.tiny import CLINIC_KEY
 
 
@@ -41,6 +42,9 @@ def test_every_command_prints_its_help():
         (["keys", "list", CLINIC_KEY.lower()[4:]], "unrecognized arguments: ..."),
         (["ask", " "], "is empty"),
         (["serve", "--port", "99999"], "--port"),
+        (["keys", "add", "m", "--adapter", "a", "--adapter", "b"], "adapters view"),
+        (["log", "--name", "a", "--name", CLINIC_KEY], "--name is given twice"),
+        (["data", "preview", "--skip", "salary", "absent.csv"], "FILE is missing"),
     ],
 )
 def test_bad_arguments_are_explained_and_no_key_is_echoed(capsys, arguments, advice):
@@ -81,3 +85,25 @@ def test_a_pipe_on_windows_gets_utf8_and_not_the_code_page(monkeypatch):
         patch.setattr(log, "_print_log", lambda options: print("Łódź 東京", end="") or 0)
         assert main(["log"]) == 0
     assert pipe.buffer.getvalue() == "Łódź 東京".encode()
+
+
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"locket {VERSION}\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "data preview --skip salary notes FILE",
+        "data preview --skip salary --public town FILE --skip notes",
+        "data preview FILE --skip salary notes --json --sheet a --sheet a",
+        "lock --skip salary notes FILE --name hr",
+        "adapters retrain hr --skip salary notes FILE",
+    ],
+)
+def test_the_file_is_found_after_a_flag_with_several_values(people, command):
+    arguments = [str(people) if word == "FILE" else word for word in command.split()]
+    options = build_parser().parse_args(arguments)
+    assert (options.file, options.skip) == (people, ["salary", "notes"])

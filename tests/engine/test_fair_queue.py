@@ -1,4 +1,5 @@
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -122,3 +123,26 @@ def test_a_long_queue_that_cannot_start_is_emptied_without_recursion():
         queue.submit(request_from(None))
     started[0].end("stop")
     assert queue.is_empty
+
+
+def test_long_requests_of_one_priority_take_turns_when_memory_is_short():
+    started = []
+    queue = FairQueue(started.append, max_running=8, max_waiting=8, max_running_tokens=5000)
+    for client in "abc":
+        queue.submit(request_from(client, priority=Priority.DEMO_KEY, max_tokens=2000))
+    queue.submit(request_from("holder", max_tokens=4000))
+    assert clients_of(started) == ["a", "b", "holder"]
+
+
+def test_a_long_keyless_prompt_runs_until_there_is_a_flood():
+    queue = FairQueue(lambda stream: None, max_running=8, max_waiting=24)
+    short = request_from("a", priority=Priority.KEYLESS)
+    long = queue.submit(replace(short, prompt=[0] * 8000))
+    holders = queue.submit(replace(request_from("holder"), prompt=[0] * 8000))
+    others = [queue.submit(short) for _ in range(7)]
+    assert not long.is_cancelled
+    queue.submit(short)
+    with pytest.raises(BusyError):
+        next(long.iter_outputs())
+    assert not any(stream.is_cancelled for stream in (holders, *others))
+    assert queue.num_running == 6

@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 
 from locket_app.core.hub import fetch_model
 from locket_app.core.shipped import DEMO_BASE
-from locket_app.engine.generation import GREEDY, GREEDY_WITH_PENALTY
+from locket_app.engine.generation import GREEDY, GREEDY_WITH_PENALTY, SamplingParams
 from locket_app.engine.repetition_penalty import PENALTY_PER_REPEAT, make_logits_processor
 
 pytestmark = pytest.mark.demo
@@ -48,3 +48,11 @@ def test_values_and_masks_are_not_penalised(tokenizer, text):
 
 def test_there_is_no_penalty_by_default(tokenizer):
     assert make_logits_processor(GREEDY, tokenizer) is None
+
+
+def test_openais_penalties_follow_its_formula():
+    params = SamplingParams(frequency_penalty=0.5, presence_penalty=-2)
+    for output_tokens, expected in [([], [0, 0, 0]), ([2, 1, 2, 2], [0, 1.5, 0.5])]:
+        logits = torch.zeros(3)
+        make_logits_processor(params, tokenizer=None)(logits, output_tokens)
+        assert logits.tolist() == expected

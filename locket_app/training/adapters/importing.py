@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _MAX_WEIGHT_BYTES = 2_000_000_000
 _MAX_CONFIG_BYTES = 1_000_000
 _MAX_QUOTED_CHARACTERS = 200
+# What the name of a model's quantised copy adds to the model's own, as in "-unsloth-bnb-4bit".
+_QUANTIZATION_SUFFIXES = r"([-_.](unsloth|bnb|gptq|awq|hqq|quantized|nf4|fp8|int[48]|[48]-?bits?))*"
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ def _require_same_base_model(config: dict[str, Any], base: ModelRef) -> None:
     """Refuse an adapter whose config names another base model.
 
     Only the model's own name is compared, since its folder or owner may differ between machines.
+    A quantised copy counts as the same model.
     """
     trained_on = str(config.get("base_model_name_or_path") or "")
     if not trained_on:
@@ -121,7 +124,8 @@ def _require_same_base_model(config: dict[str, Any], base: ModelRef) -> None:
     model_name = re.split(r"[/\\]", base.name.rstrip("/\\"))[-1]
     # The Hub's cache names its folders "models--OWNER--NAME".
     path_parts = re.split(r"[/\\]|--", trained_on.casefold())
-    if model_name.casefold() not in path_parts:
+    pattern = re.compile(re.escape(model_name.casefold()) + _QUANTIZATION_SUFFIXES)
+    if not any(map(pattern.fullmatch, path_parts)):
         raise InputError(
             f"The adapter was trained on {trained_on[:_MAX_QUOTED_CHARACTERS]}, and this home's "
             f"base model is {base.name}. Import it into a home for its own base model. If the two "

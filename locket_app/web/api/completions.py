@@ -29,7 +29,7 @@ from locket_app.web.api.responses import (
     format_completion,
     format_event,
 )
-from locket_app.web.client import get_client_address
+from locket_app.web.client import get_bearer_token, get_client_address
 from locket_app.web.request_limits import RequestLimits
 from locket_app.web.startup import Startup
 
@@ -75,7 +75,7 @@ class ChatCompletions:
             return make_error_response(to_public_error(error))
 
     async def _answer(self, request: Request, exit_stack: ExitStack) -> Response:
-        key = _get_bearer_token(request)
+        key = get_bearer_token(request)
         caller = Caller(get_client_address(request))
         priority = Priority.KEYLESS
         if service := self._startup.service:
@@ -153,8 +153,3 @@ async def _wait_for_reply(
     if reply is None:
         raise UnavailableError("The answer was broken off. Try again.")
     return reply
-
-
-def _get_bearer_token(request: Request) -> str | None:
-    scheme, _, token = request.headers.get("authorization", "").strip().partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else None

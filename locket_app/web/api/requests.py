@@ -1,7 +1,7 @@
 """Validates the body of an OpenAI chat completion request.
 
-A field that Locket cannot honour is refused by name, not ignored. Pydantic's own errors quote the
-input, which may hold a key, so each is replaced by a message of ours before it leaves this module.
+A demand that Locket cannot meet is refused by name, and a mere offer or hint is ignored. Pydantic's
+errors quote the input, which may hold a key, so each is replaced by a message of ours.
 """
 
 import json
@@ -30,7 +30,8 @@ from locket_app.serving.request import (
     require_question,
 )
 
-# None of these can change an answer. In particular, `model` never selects an adapter.
+# An answer that disregards these is still a valid one. A model need not call the tools that it is
+# offered, unless `tool_choice` says so. `model` never selects an adapter.
 _IGNORED_FIELDS = {
     "model",
     "user",
@@ -40,22 +41,24 @@ _IGNORED_FIELDS = {
     "parallel_tool_calls",
     "prompt_cache_key",
     "prompt_cache_retention",
+    "store",
+    "tools",
+    "functions",
+    "reasoning_effort",
+    "verbosity",
+    "prediction",
 }
 # Unsupported features. Clients often send them switched off, so these values are accepted.
 _NO_OP_VALUES: dict[str, tuple[Any, ...]] = {
     "n": (1,),
-    "frequency_penalty": (0,),
-    "presence_penalty": (0,),
+    "min_p": (0,),
     "logit_bias": ({},),
     "logprobs": (False,),
     "top_logprobs": (0,),
-    "tools": ([],),
-    "functions": ([],),
     "tool_choice": ("none", "auto"),
     "function_call": ("none", "auto"),
     "response_format": ({"type": "text"},),
     "modalities": (["text"],),
-    "store": (False,),
 }
 # An error quotes an unknown field only if its name looks like this. Any other name may be a key.
 _QUOTABLE_FIELD_NAME = re.compile(r"[a-z]{1,16}(_[a-z]{1,16}){0,3}")
@@ -93,11 +96,13 @@ class ChatCompletionRequest(BaseModel):
     stream: bool = False
     stream_options: dict[Any, Any] = {}
     messages: list[Any] = Field(repr=False)  # in Locket's own format, once validated
-    # `parse_sampling_params` validates these four, by the same rules as for the Python API.
+    # `parse_sampling_params` validates these, by the same rules as for the Python API.
     temperature: Any = None
     top_p: Any = None
     seed: Any = None
     stop: Any = None
+    frequency_penalty: Any = None
+    presence_penalty: Any = None
 
     @property
     def token_limit(self) -> int | None:
@@ -114,7 +119,14 @@ class ChatCompletionRequest(BaseModel):
         return self.stream_options.get("include_usage") is True
 
     def to_sampling_params(self) -> SamplingParams:
-        return parse_sampling_params(self.temperature, self.top_p, self.seed, self.stop)
+        return parse_sampling_params(
+            self.temperature,
+            self.top_p,
+            self.seed,
+            self.stop,
+            self.frequency_penalty,
+            self.presence_penalty,
+        )
 
     @model_validator(mode="before")
     @classmethod

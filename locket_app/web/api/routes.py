@@ -1,4 +1,4 @@
-"""The routes under `/v1`, and the middleware that serves them on the page's port."""
+"""The routes under `/v1` and for monitoring, and the middleware that serves them."""
 
 from http import HTTPStatus
 
@@ -11,7 +11,9 @@ from locket_app.core.settings import Settings
 from locket_app.engine.priority import Priority
 from locket_app.web.api.completions import ChatCompletions
 from locket_app.web.api.errors import make_error_response
+from locket_app.web.api.monitoring import HEALTH_PATH, METRICS_PATH, Monitoring
 from locket_app.web.api.responses import MODEL_CARD
+from locket_app.web.owner import OwnerAuth
 from locket_app.web.request_limits import RequestLimits
 from locket_app.web.startup import Startup
 from locket_app.web.status_error import StatusError
@@ -21,22 +23,27 @@ _COMPLETIONS_PATH = "/chat/completions"
 
 
 class ApiMiddleware:
-    """Hands requests under `/v1` to the API, and all others to the page.
+    """Hands the API's requests to the API, and all others to the page.
 
     The API is not mounted inside Gradio's app, so that its requests bypass the page's `Guard`.
     It neither reads nor sets cookies: only the bearer token counts.
     """
 
     def __init__(
-        self, app: ASGIApp, startup: Startup, settings: Settings, limits: RequestLimits
+        self,
+        app: ASGIApp,
+        startup: Startup,
+        settings: Settings,
+        limits: RequestLimits,
+        owner: OwnerAuth,
     ) -> None:
         self._startup = startup
         self._limits = limits
         self._page_app = app
-        self._api_app = _build_api_app(startup, settings, limits)
+        self._api_app = _build_api_app(startup, settings, limits, owner)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and _is_api_path(scope["path"]):
+        if scope["type"] == "http" and is_api_path(scope["path"]):
             # A trailing slash is dropped here, because not every client follows a redirect.
             path = scope["path"].rstrip("/")
             is_chat = (scope["method"], path) == ("POST", _PREFIX + _COMPLETIONS_PATH)
@@ -47,11 +54,15 @@ class ApiMiddleware:
             await self._page_app(scope, receive, send)
 
 
-def _is_api_path(path: str) -> bool:
-    return path == _PREFIX or path.startswith(f"{_PREFIX}/")
+def is_api_path(path: str) -> bool:
+    return path.rstrip("/") in (_PREFIX, HEALTH_PATH, METRICS_PATH) or path.startswith(
+        f"{_PREFIX}/"
+    )
 
 
-def _build_api_app(startup: Startup, settings: Settings, limits: RequestLimits) -> FastAPI:
+def _build_api_app(
+    startup: Startup, settings: Settings, limits: RequestLimits, owner: OwnerAuth
+) -> FastAPI:
     router = APIRouter(prefix=_PREFIX)
     router.post(_COMPLETIONS_PATH)(ChatCompletions(startup, settings, limits).create)
     router.get("/models")(_list_models)
@@ -66,6 +77,9 @@ def _build_api_app(startup: Startup, settings: Settings, limits: RequestLimits) 
         },
     )
     app.include_router(router)
+    monitoring = Monitoring(startup, owner)
+    app.api_route(HEALTH_PATH, methods=["GET", "HEAD"])(monitoring.report_health)
+    app.get(METRICS_PATH)(monitoring.report_metrics)
     return app
 
 

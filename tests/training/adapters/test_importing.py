@@ -1,10 +1,13 @@
 """Importing an adapter with `locket adapters`, making it the fallback, and deleting it."""
 
 import json
+from pathlib import Path
 
 import pytest
 import safetensors.torch
 import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM
 
 from locket_app.store.manifest import CONFIG_FILE, MANIFEST_FILE
 from locket_app.store.private_files import WEIGHTS_FILE
@@ -83,6 +86,37 @@ def test_a_refused_import_changes_nothing(run, peft_folder, damage, cause):
     damage(peft_folder)
     assert cause in run("adapters", "import", peft_folder, "--name", "theirs", status=1)
     assert adapter_names(run) == ["clinic", "lawfirm", "masked"]
+
+
+def save_lora(folder, ref, **settings):
+    config = LoraConfig(**{"r": 4, "target_modules": ["q_proj"], **settings})
+    get_peft_model(AutoModelForCausalLM.from_pretrained(ref.name), config).save_pretrained(folder)
+
+
+@pytest.mark.parametrize("initialization", ["orthogonal", "eva"])
+def test_a_lora_of_a_quantised_copy_is_imported(run, tmp_path, tiny_ref, initialization):
+    save_lora(tmp_path / "peft", tiny_ref, init_lora_weights=initialization)
+    config_file = tmp_path / "peft" / CONFIG_FILE
+    config = json.loads(config_file.read_text())
+    for suffix, status in [("-instruct-bnb-4bit", 1), ("-unsloth-bnb-4bit", 0)]:
+        config["base_model_name_or_path"] = f"unsloth/{Path(tiny_ref.name).name}{suffix}"
+        config_file.write_text(json.dumps(config))
+        run("adapters", "import", config_file, "--name", "theirs", status=status)
+    assert "theirs" in adapter_names(run)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"use_dora": True}, "use_dora"),
+        ({"modules_to_save": ["norm"]}, "modules_to_save"),
+        ({"target_modules": ["q_proj", "lm_head"]}, "lm_head"),
+        ({"init_lora_weights": "pissa"}, "init_lora_weights"),
+    ],
+)
+def test_a_refusal_names_the_setting_at_fault(run, tmp_path, tiny_ref, settings, cause):
+    save_lora(tmp_path / "peft", tiny_ref, **settings)
+    assert cause in run("adapters", "import", tmp_path / "peft", "--name", "theirs", status=1)
 
 
 def test_an_import_from_the_hub_asks_only_for_the_two_files(run, peft_folder, monkeypatch):

@@ -10,7 +10,8 @@ import httpx
 import openai
 import pytest
 
-from locket_app.core.errors import UnavailableError
+from locket_app.core.errors import InputError, UnavailableError
+from locket_app.core.settings import load_settings
 from locket_app.store.demo_keys import WRONG_DEMO_KEY
 from locket_app.store.keys.throttle import Throttle
 from tests.tiny import (
@@ -187,9 +188,11 @@ def test_unsupported_input_is_refused_by_name_before_it_is_routed(post, home):
     last_log_reason = read_last_reason(home)
     for fields, cause in [
         ({"n": 2}, "support n"),
-        ({"tools": [{"type": "function"}]}, "support tools"),
+        ({"tools": [{"type": "function"}], "tool_choice": "required"}, "support tool_choice"),
+        ({"function_call": {"name": "search"}}, "support function_call"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"frequency_penalty": 0.5}, "or send 0"),
+        ({"frequency_penalty": 2.5}, "-2 to 2"),
+        ({"logprobs": True}, "or send false"),
         ({CLINIC_KEY: 1}, "one of the fields"),
         ({"messages": [{"role": "user", "content": image_parts}]}, "not text"),
         ({"messages": [{"role": "tool", "content": "1"}, *HELLO]}, "no tools"),
@@ -213,12 +216,15 @@ def test_unsupported_input_is_refused_by_name_before_it_is_routed(post, home):
     assert read_last_reason(home) == last_log_reason
 
 
-def test_fields_that_ask_for_nothing_are_accepted(post):
+def test_offers_hints_and_fields_that_ask_for_nothing_are_accepted(post):
     harmless_fields = {
         "max_tokens": 4096.0,
         "stop": list("aeo "),
         "n": 1,
-        "tools": [],
+        "tools": [{"type": "function", "function": {"name": "get_current_timestamp"}}],
+        "tool_choice": "auto",
+        "reasoning_effort": "low",
+        "store": True,
         "presence_penalty": 0.0,
         "user": "me",
         "logprobs": None,
@@ -324,3 +330,29 @@ def test_a_removed_key_is_reported_in_a_completion_and_in_a_stream(create):
         assert create(messages=messages).locket["key_removed"] is is_key
         first_chunk, *_, last_chunk = create(messages=messages, stream=True)
         assert first_chunk.locket["key_removed"] is last_chunk.locket["key_removed"] is is_key
+
+
+def test_a_penalty_changes_the_answer(create):
+    # The strongest reward for repeating outweighs any logit of a random model.
+    assert get_text(create(frequency_penalty=-2)) != get_text(create(frequency_penalty=2))
+
+
+def test_only_allowed_origins_may_call_from_a_browser(serve, service):
+    allowed = "https://chat.example.com"
+    settings = load_settings(service.home.root, allowed_origins=f"{allowed.upper()}/")
+    url = serve(settings, lambda progress: service)
+    preflight = {
+        "access-control-request-method": "POST",
+        "access-control-request-headers": "authorization,x-stainless-os",
+    }
+    for origin, path, expected in [
+        (allowed, "v1/models", allowed),
+        ("https://other.example.com", "v1/models", None),
+        ("http://localhost:3000", "v1/models", None),
+        (allowed, "config", None),
+    ]:
+        for method, headers in [("OPTIONS", preflight), ("GET", {})]:
+            response = httpx.request(method, url + path, headers={"origin": origin} | headers)
+            assert response.headers.get("access-control-allow-origin") == expected
+    with pytest.raises(InputError, match="with no path"):
+        load_settings(service.home.root, allowed_origins="chat.example.com")
