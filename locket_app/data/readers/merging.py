@@ -13,6 +13,7 @@ from locket_app.data.dataset import Column, Record, SourceRow
 from locket_app.data.readers.headers import header_key
 from locket_app.data.readers.limits import MAX_CELL_CHARACTERS
 from locket_app.data.readers.vocabulary import CONTACT_ROLES, OTHER_ROLES, SUBJECT_ROLES
+from locket_app.store.records.qualifiers import find_qualifying_column
 
 _PERSONAL_ID_KEY = re.compile(
     rf"(?:{'|'.join(sorted(SUBJECT_ROLES | CONTACT_ROLES))}|national|tax)(?:id|number|nummer|no|nr)"
@@ -29,9 +30,6 @@ _VETOING_TYPES = {
     "date_of_birth": ("personal id",),
 }
 _VALUE_SEPARATOR = "; "
-# The meanings of the columns that tell namesakes apart, the most preferred first.
-_QUALIFIER_ORDER = ("city", "organisation", "region", "country", "job", "id", "date_of_birth")
-_MAX_QUALIFIER_LENGTH = 40
 _MIN_EVENTS_PER_NAME = 1.5
 
 
@@ -96,13 +94,11 @@ def qualify_namesakes(
     if not namesake_groups:
         return list(records), []
 
-    ranks = {meaning: rank for rank, meaning in enumerate(_QUALIFIER_ORDER)}
-    ranked_columns = sorted(columns, key=lambda column: ranks.get(column.meaning, len(ranks)))
     qualified = list(records)
     sources = []
     for indices in namesake_groups:
         namesakes = [records[index] for index in indices]
-        source, qualifiers = _choose_qualifiers(namesakes, ranked_columns)
+        source, qualifiers = _choose_qualifiers(namesakes, columns)
         sources.append(source)
         for index, qualifier in zip(indices, qualifiers, strict=True):
             qualified[index] = replace(records[index], qualifier=qualifier)
@@ -121,12 +117,11 @@ def _choose_qualifiers(
     namesakes: Sequence[Record], columns: Sequence[Column]
 ) -> tuple[str, list[str]]:
     """Return where the qualifiers come from, in words, and one qualifier for each record."""
-    for column in columns:
-        values = [record.values.get(column.name, "") for record in namesakes]
-        are_short = all(0 < len(value) <= _MAX_QUALIFIER_LENGTH for value in values)
-        if are_short and len({value.casefold() for value in values}) == len(values):
-            return repr(column.name), values
-    return "their order", [f"no. {number}" for number in range(1, len(namesakes) + 1)]
+    rows = [[record.values.get(column.name, "") for column in columns] for record in namesakes]
+    index = find_qualifying_column([column.meaning for column in columns], rows)
+    if index is None:
+        return "their order", [f"no. {number}" for number in range(1, len(namesakes) + 1)]
+    return repr(columns[index].name), [row[index] for row in rows]
 
 
 def _merge_group(rows: Sequence[Record]) -> tuple[Record, list[str]]:

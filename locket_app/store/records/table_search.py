@@ -8,6 +8,7 @@ from locket_app.store.records import prompt
 from locket_app.store.records.column_ranker import Embed
 from locket_app.store.records.name_index import Mention
 from locket_app.store.records.prompt import SearchResult, Source
+from locket_app.store.records.qualifiers import find_qualifying_column
 from locket_app.store.records.record_store import RecordStore, StoredRecord, StoredRow
 from locket_app.store.records.table_query import QueryParser, TableQuery
 from locket_app.store.records.words import split_words
@@ -22,9 +23,6 @@ _MAX_COLUMNS_OF_WHOLE_RECORD = 16
 _MAX_CHARACTERS_OF_WHOLE_RECORD = 700
 _MIN_SCORE_OF_NAMED_COLUMN = 0.7  # such a column is shown however long its cell is
 _QUOTED_VALUE_BONUS = 0.5
-# The meanings of the columns that tell namesakes apart, the most preferred first.
-_QUALIFIER_ORDER = ("city", "organisation", "region", "country", "job", "id", "date_of_birth")
-_MAX_QUALIFIER_LENGTH = 40
 _MAX_LOCATIONS = 3
 
 _Block = tuple[str, list[Source]]  # a part of the prompt, and the records in it
@@ -88,17 +86,13 @@ class TableSearch:
         """Return the names. If some are alike, add each person's value in a column that differs."""
         if len({tuple(split_words(record.name)) for record in records}) == len(records):
             return [record.name for record in records]
-        ranks = {meaning: rank for rank, meaning in enumerate(_QUALIFIER_ORDER)}
-        by_preference = sorted(
-            enumerate(self._columns), key=lambda item: ranks.get(item[1].meaning, len(ranks))
-        )
-        qualifiers = [record.rows[0].location for record in records]
-        for index, column in by_preference:
-            cells = [record.rows[0].cells[index] for record in records]
-            are_short = all(0 < len(cell) <= _MAX_QUALIFIER_LENGTH for cell in cells)
-            if are_short and len(set(cells)) == len(cells):
-                qualifiers = [f"{column.label} {cell}" for cell in cells]
-                break
+        rows = [record.rows[0] for record in records]
+        meanings = [column.meaning for column in self._columns]
+        index = find_qualifying_column(meanings, [row.cells for row in rows])
+        if index is None:
+            qualifiers = [row.location for row in rows]
+        else:
+            qualifiers = [f"{self._columns[index].label} {row.cells[index]}" for row in rows]
         return [f"{record.name} ({text})" for record, text in zip(records, qualifiers, strict=True)]
 
     def _describe_record(self, record: StoredRecord, query: TableQuery) -> _Block:
