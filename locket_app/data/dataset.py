@@ -62,6 +62,8 @@ class SourceRow(Record):
     """One row of a table, before a person's rows are merged."""
 
     location: str = ""  # such as "customers.csv, line 17"
+    # For a row without a name of its own: the row whose person it is about.
+    belongs_with: Record | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

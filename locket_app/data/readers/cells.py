@@ -5,15 +5,9 @@ from collections.abc import Sequence
 
 from locket_app.core.unicode import normalize_unicode
 from locket_app.data.readers.headers import header_meaning, header_words
-from locket_app.data.readers.value_patterns import most_match
+from locket_app.data.readers.placeholders import is_made_up_identifier, is_null, says_unknown
+from locket_app.data.readers.value_patterns import most_match, value_meaning
 
-_NULL_MARKERS = frozenset({
-    "null", "(null)", "<null>", "[null]", "\\n", "n/a", "n.a.", "na", "<na>", "nan", "nat", "nil",
-    "none", "(none)", "undefined", "(blank)", "(empty)", "-", "--", "---", "\u2013", "\u2014", "?",
-    ".", "#n/a", "#null!", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "0000-00-00",
-    "0/0/00",
-})  # fmt: skip
-_MAX_NULL_MARKER_LENGTH = max(map(len, _NULL_MARKERS))
 _NAMES_LIKE_NULL_MARKERS = ("Null", "Na", "Nan", "Nat", "Nil")
 _MAX_REGION_CODE_LENGTH = 5
 
@@ -26,6 +20,9 @@ _EXCEL_TEXT_ESCAPE = re.compile(r"""="([^"]*)"|'([\d+=@-][^']*)""")
 _DATE_AT_MIDNIGHT = re.compile(
     r"(\w[\w ,./-]{4,18}\d)[T ](?:0?0:00(?::00)?(?:\.0+)?(?:Z|\+00:?00)?|12:00:00 AM)"
 )
+# Marks between the values of one cell that no ordinary text has.
+_LIST_SEPARATOR = re.compile(r" ::: | \|\| |;#")
+_LINE_BREAK_OR_BAR = re.compile(r"[\r\n|]+")
 _WHOLE_NUMBER = re.compile(r"-?\d+(\.0)?")
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
@@ -56,17 +53,20 @@ def to_single_line(cell: str) -> str:
     return " ".join(cell.split())
 
 
-def is_null(cell: str) -> bool:
-    """Return whether the cell is empty, or is a marker for no value, such as "N/A"."""
-    return not cell or (len(cell) <= _MAX_NULL_MARKER_LENGTH and cell.lower() in _NULL_MARKERS)
-
-
 def normalize_column(header: str, cells: Sequence[str]) -> list[str]:
     """Return a column's normalised values, with "" for each cell that stands for no value."""
+    meaning = header_meaning(header)
+    if meaning in ("email", "phone"):
+        cells = [_separate_contacts(cell) for cell in cells]
     values = [_strip_export_artifacts(to_single_line(cell)) for cell in cells]
-    real_values = [value for value in values if not is_null(value)]
+    if meaning in ("email", "phone", "date_of_birth"):
+        values = ["" if is_made_up_identifier(value) else value for value in values]
+    elif meaning == "id":  # 0 and 1111111 can be real ids
+        values = ["" if says_unknown(value) else value for value in values]
+    nulls = set(filter(is_null, set(values)))
+    real_values = [value for value in values if value not in nulls]
     literal_markers = _markers_meant_literally(header, real_values)
-    values = ["" if is_null(value) and value not in literal_markers else value for value in values]
+    values = ["" if value in nulls and value not in literal_markers else value for value in values]
     # pandas writes 12 as 12.0 in a column with gaps. That is undone only for a whole column,
     # because beside 250.1, the value 250.0 is a code.
     if all(map(_WHOLE_NUMBER.fullmatch, real_values)):
@@ -82,8 +82,18 @@ def is_binary_column(cells: Sequence[str]) -> bool:
     return most_match(filled, _is_binary_cell, min_fraction=0.4)
 
 
+def _separate_contacts(cell: str) -> str:
+    """Put semicolons between phone numbers or e-mail addresses that have a line each."""
+    pieces = _LINE_BREAK_OR_BAR.split(cell)
+    if len(pieces) > 1 and all(value_meaning(piece.strip()) for piece in pieces):
+        return "; ".join(map(str.strip, pieces))
+    return cell
+
+
 def _strip_export_artifacts(value: str) -> str:
-    """Remove Excel's escape for text, or the time 00:00 that an export adds to a date."""
+    """Remove Excel's escape for text or a date's time 00:00, and separate a list with "; "."""
+    if len(pieces := _LIST_SEPARATOR.split(value)) > 1:
+        return "; ".join(filter(None, pieces))
     if escaped := _EXCEL_TEXT_ESCAPE.fullmatch(value):
         return escaped[1] or escaped[2] or ""
     if ":" in value and (timestamp := _DATE_AT_MIDNIGHT.fullmatch(value)):

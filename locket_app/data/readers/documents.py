@@ -10,7 +10,6 @@ from locket_app.core.unicode import normalize_unicode
 from locket_app.data.dataset import Document
 from locket_app.data.readers.cells import (
     is_binary_column,
-    is_null,
     normalize_column,
     strip_terminal_codes,
     to_single_line,
@@ -18,6 +17,7 @@ from locket_app.data.readers.cells import (
 from locket_app.data.readers.headers import find_header, header_key, unknown_column_error
 from locket_app.data.readers.limits import MAX_ITEMS, check_item_count
 from locket_app.data.readers.mail import MAIL_HEADERS, mail_to_document
+from locket_app.data.readers.placeholders import is_null
 from locket_app.data.readers.table import Table
 from locket_app.data.readers.value_patterns import is_prose, most_match
 from locket_app.data.readers.vocabulary import TEXT_FIELDS

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from locket_app.core.errors import InputError
@@ -79,7 +80,8 @@ def is_known_header(cell: str) -> bool:
     words = header_words(cell)
     if "".join(words) in _KNOWN_KEYS:
         return True
-    return bool(words) and words[0] in _ROLES and "".join(words[1:]) in _KNOWN_KEYS
+    has_role = bool(words) and (words[0] in _ROLES or words[0] in vocabulary.ADDRESSEE_ROLES)
+    return has_role and "".join(words[1:]) in _KNOWN_KEYS
 
 
 def count_known_headers(cells: Sequence[str]) -> int:
@@ -106,6 +108,19 @@ def parse_name_header(header: str) -> NameHeader | None:
     return NameHeader(key, "full") if key in _ROLES else None
 
 
+def is_name_part(header: str) -> bool:
+    """Return whether the header is that of a first, middle or last name."""
+    name_header = parse_name_header(header)
+    return name_header is not None and name_header.part != "full"
+
+
+def is_someone_elses(header: str) -> bool:
+    """Return whether the column is about another person than the row's, as "manager email" is."""
+    words = header_words(header)
+    phrases = {*words, *map("".join, pairwise(words))}  # such as "reports to"
+    return "emergency" in phrases or not vocabulary.OTHER_ROLES.isdisjoint(phrases)
+
+
 def header_meaning(header: str) -> Meaning:
     """Return what a column holds, by its last words: "work phone" is a phone, "phone type" not."""
     words = [word for word in header_words(header) if not word.isdigit()]
@@ -120,6 +135,11 @@ def header_meaning(header: str) -> Meaning:
         words.pop()
 
     key = header_key(header)
+    starts_with_number = len(words) > 1 and words[0] in vocabulary.LEADING_ID_WORDS
+    if starts_with_number and words[-1] in _ROLES | vocabulary.TRANSACTIONS:  # "ID cliente"
+        return "id"
+    if key.endswith(("nummer", "nr")):  # German and Dutch write "order number" as one word
+        return "id"
     if ends_in_number or _is_role_id(key) or _LABEL_BY_SYNONYM.get(key, "").endswith("ID"):
         return "id"
     return "date" if words[:1] == ["date"] else "other"
@@ -157,9 +177,15 @@ def _split_words(header: str) -> list[str]:
 
 
 def _move_name_to_end(words: list[str]) -> list[str]:
-    """Turn "name of the patient" into "patient name", and "name first" into "first name"."""
+    """Turn "nom du client" into "client nom", and "name first" into "first name"."""
     if words[:2] == ["name", "of"]:
         words = [word for word in words[2:] if word != "the"] + ["name"]
+    for split in range(1, min(len(words), _MAX_ENDING_WORDS + 1)):
+        part = "".join(words[:split])
+        role = "".join(word for word in words[split:] if word not in vocabulary.LINKING_WORDS)
+        is_role = role in _ROLES or role in vocabulary.ADDRESSEE_ROLES
+        if is_role and part in _NAME_PART_BY_KEY and part not in vocabulary.AMBIGUOUS_NAME_PARTS:
+            return [role, part]
     if len(words) > 1 and words[-2] == "name":
         part = words[-1]
         if part == "full" or part in _NAME_PART_BY_KEY:

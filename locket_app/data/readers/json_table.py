@@ -1,6 +1,7 @@
 """Lays JSON items out as a table. A nested field becomes a column such as `contact.phone`."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 from locket_app.core.errors import InputError
@@ -8,12 +9,20 @@ from locket_app.core.formatting import format_positions
 from locket_app.core.tables import Row
 from locket_app.core.text_files import replace_surrogates
 from locket_app.data.readers.cells import to_single_line
-from locket_app.data.readers.headers import MAX_HEADER_LENGTH, header_key
+from locket_app.data.readers.headers import (
+    MAX_HEADER_LENGTH,
+    header_key,
+    header_meaning,
+    is_known_header,
+    parse_name_header,
+)
 from locket_app.data.readers.json_items import JsonItems
 from locket_app.data.readers.limits import check_column_count
 from locket_app.data.readers.table import Table, collect_filled_rows, find_table
+from locket_app.data.readers.vocabulary import CONTAINERS, LABEL_KEYS, VALUE_KEYS
 
 _MAX_DEPTH = 20
+_CACHED_KEYS = 4096  # every item repeats the same few keys
 _SPELLINGS_PER_COLUMN = 2  # such as `email` and `Email`, which count as one towards the limit
 
 
@@ -50,7 +59,7 @@ def _flatten(value: Any, path: str = "", depth: int = 0) -> dict[str, str]:
     if isinstance(value, dict):
         children = [(_child_path(path, key), child) for key, child in value.items()]
     elif isinstance(value, list):
-        children = [(path, child) for child in value]
+        children = _list_children(value, path)
     else:
         text = "" if value is None else str(value)
         return {path: text if text.isascii() else replace_surrogates(text)}
@@ -63,8 +72,60 @@ def _flatten(value: Any, path: str = "", depth: int = 0) -> dict[str, str]:
     for leaf_path, texts in texts_by_path.items():
         # Commas join a list of plain values, and semicolons join one field of a list of objects.
         separator = ", " if leaf_path == path else "; "
+        if leaf_path == path and _name_part(path) in ("first", "middle", "last"):
+            separator = " "  # the words of one name
         flat[leaf_path] = separator.join(filter(None, texts))
     return flat
+
+
+def _list_children(values: list[Any], path: str) -> list[tuple[str, Any]]:
+    """Return a list's values with their paths. Most have the list's own."""
+    if not any(isinstance(value, dict) for value in values):
+        return [(path, value) for value in values]
+    if _name_part(path.rpartition(".")[2]) == "full":
+        # One person's several names, such as a maiden name, must not run together.
+        official = next((value for value in values if _is_official(value)), values[0])
+        others = [(f"{path} alias", value) for value in values if value is not official]
+        return [(path, official), *others]
+    if _meaning(path) != "other":  # "phones" already says what its values are
+        return [(path, value) for value in values]
+    return [child for value in values for child in _name_by_label(value, path)]
+
+
+def _is_official(name: Any) -> bool:
+    return isinstance(name, dict) and "official" in name.values()
+
+
+def _name_by_label(entry: Any, path: str) -> list[tuple[str, Any]]:
+    """Give `{"type": "phone", "value": ...}` the column `phone`.
+
+    Headers count as public, so only a usual column name becomes one. "HIV test" stays a value.
+    """
+    if not isinstance(entry, dict):
+        return [(path, entry)]
+    value_key = next((key for key in entry if _key(key) in VALUE_KEYS), None)
+    label_keys = (key for key in entry if _key(key) in LABEL_KEYS and isinstance(entry[key], str))
+    label_key = next((key for key in label_keys if is_known_header(entry[key])), None)
+    if value_key is None:
+        return [(path, entry)]
+    if label_key is None:
+        # Beside `fields.first_name`, `fields.name` would pass for the person's name.
+        renamed = {"name": "label"} if _key(path) in CONTAINERS and "label" not in entry else {}
+        return [(path, {renamed.get(key, key): child for key, child in entry.items()})]
+    rest = {key: child for key, child in entry.items() if key not in (label_key, value_key)}
+    labelled_path = _child_path(path, entry[label_key])
+    return [(labelled_path, entry[value_key]), (labelled_path, rest)]
+
+
+_key = lru_cache(_CACHED_KEYS)(header_key)
+_meaning = lru_cache(_CACHED_KEYS)(header_meaning)
+
+
+@lru_cache(_CACHED_KEYS)
+def _name_part(path: str) -> str | None:
+    """Return the part of a name that the path holds. "customer" alone holds more than a name."""
+    name_header = parse_name_header(path)
+    return name_header.part if name_header and name_header.role != header_key(path) else None
 
 
 def _child_path(path: str, key: str) -> str:

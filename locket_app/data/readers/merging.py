@@ -4,46 +4,43 @@ This is rule-based entity resolution: two rows are one person if they share the 
 identifier, and no stronger identifier differs.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from locket_app.core.formatting import format_count, format_list
 from locket_app.data.dataset import Column, Record, SourceRow
-from locket_app.data.readers.headers import header_key
+from locket_app.data.readers.identifiers import (
+    VETOING_TYPES,
+    Identifier,
+    find_defaults,
+    identifier_type,
+    is_evidence,
+    list_comparable_values,
+)
 from locket_app.data.readers.limits import MAX_CELL_CHARACTERS
-from locket_app.data.readers.vocabulary import CONTACT_ROLES, OTHER_ROLES, SUBJECT_ROLES
 from locket_app.store.records.qualifiers import find_qualifying_column
 
-_PERSONAL_ID_KEY = re.compile(
-    rf"(?:{'|'.join(sorted(SUBJECT_ROLES | CONTACT_ROLES))}|national|tax)(?:id|number|nummer|no|nr)"
-    r"|(?:ssn|socialsecurity|mrn|medicalrecord|nhs|passport|username)(?:number|no)?"
-)
-# For each type of identifier that two rows can share: the types that keep the rows apart if they
-# differ. A family shares a phone and an e-mail address, and a plain `id` may number the rows
-# rather than the people.
-_VETOING_TYPES = {
-    "personal id": (),
-    "id": ("personal id", "date_of_birth"),
-    "email": ("date_of_birth",),
-    "phone": ("personal id", "date_of_birth"),
-    "date_of_birth": ("personal id",),
-}
 _VALUE_SEPARATOR = "; "
 _MIN_EVENTS_PER_NAME = 1.5
 
 
 def merge_rows(
-    rows: Sequence[SourceRow], columns: Sequence[Column], name_is_unique: bool, keep_rows: bool
+    rows: Sequence[SourceRow],
+    columns: Sequence[Column],
+    name_is_unique: bool,
+    has_identifiers: bool,
+    keep_rows: bool,
 ) -> tuple[list[Record], list[list[SourceRow]], list[str]]:
     """Return one record for each person in the file's order, each one's rows, and notes.
 
     `columns` includes the skipped ones, which still show who is who. With `name_is_unique`, the
-    name is itself an identifier, such as an e-mail address. `keep_rows` says that the caller uses
-    the rows, and not the records' joined values.
+    name is itself an identifier, such as an e-mail address. `has_identifiers` says that a
+    column is meant to identify people, even if it holds only placeholders. `keep_rows` says that
+    the caller uses the rows, and not the records' joined values.
     """
-    distinct_rows = list({(row.name, *sorted(row.values.items())): row for row in rows}.values())
-    joins_by_name = keep_rows and not name_is_unique and _is_list_of_events(distinct_rows, columns)
+    distinct_rows = list({_content(row): row for row in rows}.values())
+    has_only_names = not (name_is_unique or has_identifiers)
+    joins_by_name = keep_rows and has_only_names and _repeats_names(distinct_rows)
     groups = _group_by_person(distinct_rows, columns, name_is_unique or joins_by_name)
     records = []
     truncated_columns = []
@@ -76,11 +73,14 @@ def merge_rows(
     return records, groups, notes
 
 
-def _is_list_of_events(rows: Sequence[SourceRow], columns: Sequence[Column]) -> bool:
-    """Return whether the rows look like orders or visits, with only a name to say whose."""
-    identifies_people = any(_identifier_type(column) not in (None, "id") for column in columns)
-    name_count = len({row.name.casefold() for row in rows})
-    return not identifies_people and len(rows) >= _MIN_EVENTS_PER_NAME * name_count
+def _content(row: Record) -> tuple[object, ...]:
+    """Return what a row and an exact repeat of it have in common."""
+    return (row.name, *sorted(row.values.items()))
+
+
+def _repeats_names(rows: Sequence[SourceRow]) -> bool:
+    """Return whether the rows look like orders or visits, with several for each name."""
+    return len(rows) >= _MIN_EVENTS_PER_NAME * len({row.name.casefold() for row in rows})
 
 
 def qualify_namesakes(
@@ -144,22 +144,29 @@ def _merge_group(rows: Sequence[Record]) -> tuple[Record, list[str]]:
 def _group_by_person(
     rows: Sequence[SourceRow], columns: Sequence[Column], name_is_unique: bool
 ) -> list[list[SourceRow]]:
-    types_by_column = {}
-    for column in columns:
-        if identifier_type := _identifier_type(column):
-            types_by_column[column.name] = identifier_type
-    identifiers = [_comparable_identifiers(row, types_by_column) for row in rows]
+    types = {column.name: identifier_type(column.name, column.meaning) for column in columns}
+    types_by_column = {name: type_ for name, type_ in types.items() if type_}
+    names = [row.name.casefold() for row in rows]
+    identifiers = [_list_identifiers(row, types_by_column) for row in rows]
+    defaults = find_defaults(names, identifiers) if len(set(names)) > 1 else set()
+    index_by_content = {_content(row): index for index, row in enumerate(rows)}
 
-    people = _RowSets(identifiers, types_by_column)
+    people = _RowSets(list(map(dict, identifiers)), types_by_column)
     earlier_rows: dict[tuple[str, ...], int] = {}  # by a name, or by a name and an identifier
-    for index, row in enumerate(rows):
-        name = row.name.casefold()
+    for index, (name, row) in enumerate(zip(names, rows, strict=True)):
+        if row.belongs_with:
+            people.union(index, index_by_content[_content(row.belongs_with)], vetoing_types=())
         if name_is_unique:
             people.union(index, earlier_rows.setdefault((name,), index), vetoing_types=())
-        for column_name, value in identifiers[index].items():
+        for column_name, value in identifiers[index]:
+            type_ = types_by_column[column_name]
+            if (column_name, value) in defaults or not is_evidence(value, type_):
+                continue
             match_key = (name, column_name, value)
             earlier = earlier_rows.setdefault(match_key, index)
-            if not people.union(index, earlier, _VETOING_TYPES[types_by_column[column_name]]):
+            # Where the identifier stands for the name, the two are one piece of evidence.
+            vetoing_types = VETOING_TYPES["id" if value == name else type_]
+            if not people.union(index, earlier, vetoing_types):
                 earlier_rows[match_key] = index  # later rows are compared with the newer person
 
     groups: dict[int, list[SourceRow]] = {}
@@ -168,32 +175,13 @@ def _group_by_person(
     return list(groups.values())
 
 
-def _identifier_type(column: Column) -> str | None:
-    """Return the column's key in `_VETOING_TYPES`, if it identifies the row's own subject.
-
-    A support rep's id, or a doctor's phone, says nothing of who the row is about.
-    """
-    key = header_key(column.name)
-    if _PERSONAL_ID_KEY.fullmatch(key):
-        return "personal id"
-    if column.meaning == "id":
-        return "id" if key in ("id", "uuid", "key") else None
-    is_someone_elses = not OTHER_ROLES.isdisjoint(column.label.split()) or "emergency" in key
-    return column.meaning if column.meaning in _VETOING_TYPES and not is_someone_elses else None
-
-
-def _comparable_identifiers(row: Record, types_by_column: Mapping[str, str]) -> dict[str, str]:
-    """Return a row's identifiers by column: phones as their digits, and others without case."""
-    identifiers = {}
-    for column, identifier_type in types_by_column.items():
-        value = row.values.get(column)
-        if value is None:
-            continue
-        if identifier_type == "phone":
-            identifiers[column] = re.sub(r"\D", "", value) or value
-        else:
-            identifiers[column] = value.casefold()
-    return identifiers
+def _list_identifiers(row: Record, types_by_column: Mapping[str, str]) -> list[Identifier]:
+    return [
+        (column, value)
+        for column, type_ in types_by_column.items()
+        if column in row.values
+        for value in list_comparable_values(row.values[column], type_)
+    ]
 
 
 class _RowSets:

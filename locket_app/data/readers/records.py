@@ -1,8 +1,8 @@
 """Turns one table, or several, into records: who each row is about, and what is known of them."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from locket_app.core.errors import InputError
 from locket_app.core.formatting import format_list, format_positions
@@ -15,8 +15,10 @@ from locket_app.data.readers.headers import (
     make_labels,
     unknown_column_error,
 )
+from locket_app.data.readers.identifiers import identifier_type
 from locket_app.data.readers.limits import MAX_CELL_CHARACTERS, check_column_count
 from locket_app.data.readers.merging import merge_rows, qualify_namesakes
+from locket_app.data.readers.nameless_rows import RowNames, name_nameless_rows
 from locket_app.data.readers.subject import (
     Columns,
     Subject,
@@ -51,6 +53,8 @@ class _RowCollector:
     subject_headers: list[str] = field(default_factory=list)
     skipped_headers: list[str] = field(default_factory=list)
     name_is_unique: bool = True  # every table's subject includes an identifier
+    has_identifiers: bool = False  # some column is meant to identify people
+    naming_headers: list[str] = field(default_factory=list)  # they name the rows that have no name
 
     def add_table(self, table: Table, file_name: str) -> list[str]:
         """Add a table's rows, and return notes on how it was read."""
@@ -76,22 +80,21 @@ class _RowCollector:
         }
         if not any(meanings[header] in _UNIQUE_MEANINGS for header in subject.headers):
             self.name_is_unique = False
+        types = {identifier_type(header, meaning) for header, meaning in meanings.items()}
+        self.has_identifiers |= bool(types - {None, "id"})  # a plain id may number the rows
         attributes = {
             header: values for header, values in filled.items() if header not in subject.headers
         }
         for header in attributes:
             self.meanings.setdefault(header, meanings[header])
-        nameless = self._add_rows(build_names(subject, usable), attributes, table, file_name)
+        named = name_nameless_rows(build_names(subject, usable), attributes, meanings, skipped)
+        _extend_unique(self.naming_headers, list(dict.fromkeys(named.sources.values())))
+        self._add_rows(named, attributes, table, file_name)
 
         notes = list(subject.notes)
         if binary:
             notes.append(f"Left out as binary data, which cannot be learnt: {format_list(binary)}.")
-        if nameless:
-            notes.append(
-                f"Left out, with nothing in {format_list(subject.headers)}: "
-                f"{format_positions(table.unit, nameless)}. "
-                "Fill it in, or choose another column with --subject."
-            )
+        notes += _note_nameless_rows(named, subject, attributes, table)
         return notes + _note_spreadsheet_damage(usable, meanings)
 
     def _find_binary_columns(self, table: Table) -> list[str]:
@@ -113,19 +116,17 @@ class _RowCollector:
             )
         return subject_from_headers(present, columns)
 
-    def _add_rows(
-        self, names: Sequence[str], attributes: Columns, table: Table, file_name: str
-    ) -> list[int]:
-        """Add the rows that have a name, and return the numbers of those with values but none."""
-        nameless = []
-        for index, (name, number) in enumerate(zip(names, table.row_numbers, strict=True)):
+    def _add_rows(self, named: RowNames, attributes: Columns, table: Table, file_name: str) -> None:
+        rows = {}
+        for index, (name, number) in enumerate(zip(named.names, table.row_numbers, strict=True)):
             values = {header: cells[index] for header, cells in attributes.items() if cells[index]}
             if name:
-                location = f"{file_name}, {table.unit} {number}"
-                self.rows.append(SourceRow(name, values, location=location))
-            elif values:
-                nameless.append(number)
-        return nameless
+                rows[index] = SourceRow(
+                    name, values, location=f"{file_name}, {table.unit} {number}"
+                )
+        for index, owner in named.owners.items():
+            rows[index] = replace(rows[index], belongs_with=rows[owner])
+        self.rows += rows.values()
 
 
 def read_records(
@@ -145,7 +146,7 @@ def read_records(
     table_notes = _add_tables(collector, tables)
     all_columns = _describe_columns(collector.meanings, public)
     records, rows, merge_notes = merge_rows(
-        collector.rows, all_columns, collector.name_is_unique, keep_rows
+        collector.rows, all_columns, collector.name_is_unique, collector.has_identifiers, keep_rows
     )
 
     columns = _columns_to_train_on(collector, records, public)
@@ -153,14 +154,17 @@ def read_records(
     records, namesake_notes = qualify_namesakes(records, columns)
 
     used_headers = [*collector.subject_headers, *(column.name for column in columns)]
+    is_header_unknown = options.header_row is None and count_known_headers(used_headers) == 0
+    naming_headers = [*collector.subject_headers, *collector.naming_headers]
     return Dataset(
         "records",
         digest,
         records,
         columns=columns,
         subject=collector.subject_headers,
-        subject_private=not all(header in public for header in collector.subject_headers),
-        header_is_doubtful=options.header_row is None and count_known_headers(used_headers) == 0,
+        subject_private=not all(header in public for header in naming_headers),
+        header_is_doubtful=is_header_unknown
+        or any(table.header_is_doubtful for _, table in tables),
         skipped=collector.skipped_headers,
         notes=table_notes + merge_notes + namesake_notes,
         rows=rows if keep_rows else [],
@@ -184,7 +188,7 @@ def _align_headers(
             columns[header] = cells
         _extend_unique(headers, list(columns))
         check_column_count(len(headers))
-        aligned_tables.append((file_name, Table(columns, table.row_numbers, table.unit)))
+        aligned_tables.append((file_name, replace(table, columns=columns)))
     return aligned_tables, headers
 
 
@@ -262,6 +266,35 @@ def _check_cell_lengths(columns: Columns, table: Table) -> None:
                     "characters. Shorten it, leave the column out with --skip, or read it as "
                     "documents with --text-field."
                 )
+
+
+def _note_nameless_rows(
+    named: RowNames, subject: Subject, attributes: Columns, table: Table
+) -> list[str]:
+    def format_rows(indices: Iterable[int]) -> str:
+        return format_positions(table.unit, [table.row_numbers[index] for index in indices])
+
+    empty = f"with nothing in {format_list(subject.headers)}"
+    notes = []
+    if named.sources:
+        sources = format_list(dict.fromkeys(named.sources.values()))
+        notes.append(f"Named by {sources}, {empty}: {format_rows(named.sources)}.")
+    if named.owners:
+        notes.append(
+            "Given to the person with the same e-mail address or ID, or to the one in the row "
+            f"above, {empty}: {format_rows(named.owners)}."
+        )
+    left_out = [
+        index
+        for index, name in enumerate(named.names)
+        if not name and any(cells[index] for cells in attributes.values())
+    ]
+    if left_out:
+        notes.append(
+            f"Left out, {empty} and no e-mail address, ID or phone number: "
+            f"{format_rows(left_out)}. Fill it in, or choose another column with --subject."
+        )
+    return notes
 
 
 def _note_spreadsheet_damage(columns: Columns, meanings: Mapping[str, Meaning]) -> list[str]:

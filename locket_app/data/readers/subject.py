@@ -13,11 +13,15 @@ from locket_app.data.readers.headers import (
     NameHeader,
     header_key,
     header_meaning,
+    is_someone_elses,
     parse_name_header,
 )
+from locket_app.data.readers.person_names import MIN_SCORE_OF_PEOPLE, score_names
+from locket_app.data.readers.placeholders import says_unknown
 from locket_app.data.readers.value_patterns import (
     FILE_EXTENSION,
     could_be_name,
+    is_code,
     is_full_name,
     is_organisation,
     is_prose,
@@ -36,6 +40,10 @@ _MIN_IDENTIFIER_FILLED_FRACTION = 0.8
 _MIN_IDENTIFIER_DISTINCT_FRACTION = 0.8
 _MIN_NAME_DISTINCT_FRACTION = 0.3
 _MIN_CONTAINED_FRACTION = 0.6
+_MIN_OWNER_DISTINCT_FRACTION = 0.5
+# Bounds on `score_names`.
+_MAX_SCORE_OF_THINGS = 0.25
+_CLEAR_SCORE_GAP = 0.3
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,9 @@ def subject_from_headers(headers: Sequence[str], columns: Columns) -> Subject:
 
 def guess_subject(columns: Columns) -> Subject:
     """Look for people's names by header, then by value, and else take the best identifier."""
-    if subject := find_names_by_header(columns) or _find_names_by_value(columns):
+    if subject := find_names_by_header(columns):
+        return _find_people_beside_things(subject, columns) or subject
+    if subject := _find_names_by_value(columns):
         return subject
     candidates = [header for header, values in columns.items() if not most_match(values, is_prose)]
     if not candidates:
@@ -75,11 +85,15 @@ def guess_subject(columns: Columns) -> Subject:
             "or use --kind documents."
         )
     best = max(candidates, key=lambda header: _score_identifier(header, columns[header]))
+    return _identified_by(best)
+
+
+def _identified_by(header: str) -> Subject:
     note = (
-        f"No column seems to hold a person's name, so each record is named by {best!r}, "
+        f"No column seems to hold a person's name, so each record is named by {header!r}, "
         "which tells the rows apart best. --subject corrects this."
     )
-    return Subject([best], is_person=False, notes=[note])
+    return Subject([header], is_person=False, notes=[note])
 
 
 def find_names_by_header(columns: Columns) -> Subject | None:
@@ -87,6 +101,8 @@ def find_names_by_header(columns: Columns) -> Subject | None:
     headers_by_role = _group_name_headers(columns)
     if not headers_by_role:
         return None
+    if len(headers_by_role) > 1 and _is_outranked(headers_by_role, columns):
+        del headers_by_role[""]
 
     def score_role(role: str) -> tuple[bool, bool, int]:
         first_header = headers_by_role[role][0]
@@ -111,7 +127,16 @@ def find_names_by_header(columns: Columns) -> Subject | None:
 
 
 def build_names(subject: Subject, columns: Columns) -> list[str]:
-    """Return each row's name, which is "" if its subject columns are empty."""
+    """Return each row's name, which is "" if its subject columns are empty or say "unknown"."""
+    names = _join_names(subject, columns)
+    return ["" if _is_no_name(name) else name for name in names]
+
+
+def _is_no_name(name: str) -> bool:
+    return says_unknown(name) or name.lower() == "guest" or all(map(says_unknown, name.split()))
+
+
+def _join_names(subject: Subject, columns: Columns) -> list[str]:
     first_header, *other_headers = subject.headers
     rows = zip(*(columns[header] for header in subject.headers), strict=True)
     if not subject.is_person:
@@ -136,16 +161,69 @@ def _group_name_headers(columns: Columns) -> dict[str, list[str]]:
     parts_by_role: dict[str, dict[str, str]] = {}  # role -> name part -> the first such header
     for header, values in columns.items():
         name_header = parse_name_header(header)
-        if name_header is None or _role_rank(name_header.role) == 0:
+        if name_header is None or not _holds_names(name_header, header, values):
             continue
-        if _holds_names(name_header, header, values):
+        if _role_rank(name_header.role) > 0 or not is_someone_elses(header):
             parts = parts_by_role.setdefault(name_header.role, {})
             parts.setdefault(name_header.part, header)
     return {
         role: [parts[part] for part in _NAME_PART_ORDER if part in parts]
         for role, parts in parts_by_role.items()
-        if set(parts) != {"middle"}
+        # Whoever has a first and a last name is a person, whatever they are called.
+        if {"first", "last"} <= set(parts) or (_role_rank(role) > 0 and set(parts) != {"middle"})
     }
+
+
+def _is_bare_name(headers: Sequence[str]) -> bool:
+    """Return whether this is one column called "Name", which does not say what it names."""
+    return len(headers) == 1 and parse_name_header(headers[0]) == NameHeader("", "full")
+
+
+def _is_outranked(headers_by_role: Mapping[str, Sequence[str]], columns: Columns) -> bool:
+    """Return whether "Name" holds deals or products, and a column such as "Customer" people."""
+    if not _is_bare_name(headers_by_role.get("", [])):
+        return False
+    scores = {}
+    for role, headers in headers_by_role.items():
+        names = build_names(Subject(list(headers), is_person=True), columns)
+        scores[role] = score_names(names)
+    return max(scores.values()) - scores[""] >= _CLEAR_SCORE_GAP
+
+
+def _find_people_beside_things(subject: Subject, columns: Columns) -> Subject | None:
+    """If "Name" holds things, return a column of people whose header does not say so."""
+    if not _is_bare_name(subject.headers):
+        return None
+    names = columns[subject.headers[0]]
+    owner = next((header for header in columns if _is_owner(header, columns[header])), None)
+    rival = _find_names_by_value(columns)
+    email = next((header for header in columns if _cuts_across(header, columns, names)), None)
+    if not (owner or rival or email):
+        return None
+    holds_things = score_names(names) < _MAX_SCORE_OF_THINGS
+    if rival and holds_things and score_names(build_names(rival, columns)) >= MIN_SCORE_OF_PEOPLE:
+        return rival
+    # Pets have people's names, but only one each.
+    if owner and (holds_things or most_match(names, _is_single_name, min_fraction=0.8)):
+        return Subject([owner], is_person=True, notes=[_note_names_by_value([owner])])
+    return _identified_by(email) if email and holds_things else None
+
+
+def _cuts_across(header: str, columns: Columns, names: Sequence[str]) -> bool:
+    """Return whether these are e-mail addresses that do not pair off with the names."""
+    if header_meaning(header) != "email" or is_someone_elses(header):
+        return False
+    pairs = {pair for pair in zip(names, columns[header], strict=True) if all(pair)}
+    return any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True))
+
+
+def _is_owner(header: str, values: Sequence[str]) -> bool:
+    """Return whether each row has an owner of its own. In a CRM, a few staff own all the rows."""
+    return (
+        header_key(header) in ("owner", "ownername")
+        and _distinct_fraction(values) > _MIN_OWNER_DISTINCT_FRACTION
+        and score_names(values) >= MIN_SCORE_OF_PEOPLE
+    )
 
 
 def _role_rank(role: str) -> int:
@@ -154,7 +232,7 @@ def _role_rank(role: str) -> int:
         return 3
     if role in vocabulary.CONTACT_ROLES:
         return 2
-    if role in vocabulary.CONTAINERS or role in ("billing", "shipping", "your"):
+    if role in vocabulary.CONTAINERS | vocabulary.ADDRESSEE_ROLES or role.endswith("your"):
         return 1
     return 0
 
@@ -163,6 +241,8 @@ def _holds_names(name_header: NameHeader, header: str, values: Sequence[str]) ->
     # A header that is only a role, such as "Customer" or "Member", can hold a number or a "yes".
     if name_header.role == header_key(header):
         return most_match(values, could_be_name) and not most_match(values, _YES_OR_NO.fullmatch)
+    if name_header.part == "full" and most_match(values, is_code):
+        return False
     return not most_match(values, lambda value: value.isdigit() or FILE_EXTENSION.search(value))
 
 
@@ -198,7 +278,7 @@ def _find_names_by_value(columns: Columns) -> Subject | None:
     unknown_headers = [
         header
         for header in columns
-        if header_meaning(header) == "other" and not parse_name_header(header)
+        if header_meaning(header) == "other" and _may_name_people(header, columns[header])
     ]
     candidates = [
         [header]
@@ -217,12 +297,35 @@ def _find_names_by_value(columns: Columns) -> Subject | None:
     ]
     if not candidates:
         return None
-    best = min(candidates, key=lambda headers: unknown_headers.index(headers[0]))
-    note = (
-        f"No header says whose name it holds. Each record is about {format_list(map(repr, best))}, "
-        "where the values look like names. --subject corrects this."
+
+    def holds_things(headers: Sequence[str]) -> bool:
+        return score_names(columns[headers[-1]]) < _MAX_SCORE_OF_THINGS
+
+    best = min(
+        candidates, key=lambda headers: (holds_things(headers), unknown_headers.index(headers[0]))
     )
-    return Subject(best, is_person=True, notes=[note])
+    # Products are a fair subject, unless they repeat or the table has people's e-mail addresses.
+    if holds_things(best) and (
+        _distinct_fraction(columns[best[-1]]) < _MIN_IDENTIFIER_DISTINCT_FRACTION
+        or "email" in map(meaning_from_values, columns.values())
+    ):
+        return None
+    return Subject(best, is_person=True, notes=[_note_names_by_value(best)])
+
+
+def _may_name_people(header: str, values: Sequence[str]) -> bool:
+    """A header such as "plan name" or "insured name" counts only if its values leave no doubt."""
+    if parse_name_header(header) is None:
+        return True
+    return not is_someone_elses(header) and score_names(values) >= MIN_SCORE_OF_PEOPLE
+
+
+def _note_names_by_value(headers: Sequence[str]) -> str:
+    return (
+        "No header says whose name it holds. Each record is about "
+        f"{format_list(map(repr, headers))}, where the values look like names. "
+        "--subject corrects this."
+    )
 
 
 def _is_single_name(value: str) -> bool:

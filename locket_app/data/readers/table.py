@@ -3,17 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import median_high
 
-from locket_app.core.errors import InputError
 from locket_app.core.formatting import format_positions
 from locket_app.core.tables import HEADER_SEARCH_ROWS, Row
 from locket_app.data.readers.cells import to_single_line
+from locket_app.data.readers.header_rows import find_header_rows
 from locket_app.data.readers.headers import (
     MAX_HEADER_LENGTH,
-    count_known_headers,
     find_header,
-    is_known_header,
     number_duplicates,
     unknown_column_error,
 )
@@ -23,15 +20,12 @@ from locket_app.data.readers.limits import (
     check_column_count,
     check_item_count,
 )
-from locket_app.data.readers.value_patterns import is_full_name, value_meaning
+from locket_app.data.readers.value_patterns import AMOUNT, is_full_name, value_meaning
 
 _MAX_ROWS = MAX_ITEMS + 2 * HEADER_SEARCH_ROWS  # leaves room for titles and footers
-_WIDTH_SAMPLE_ROWS = 4 * HEADER_SEARCH_ROWS
 _MIN_FOOTER_SENTENCE_SPACES = 5
-_NOT_A_HEADER = -1  # a row's header score, where a possible header scores its known headers
 
 _HORIZONTAL_RULE = re.compile(r"[\s|+:]*+[-=_]{3}[-=_\s|+:]*+")  # as under a Markdown header
-_AMOUNT = re.compile(r"[^\w\s]{0,2} ?\d[\d.,' ]*+[^\w\s]?")  # such as 12, -$1,200.50 or 7%
 _TOTAL_LABEL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|totale|average|count):?")
 _FOOTER_START = re.compile(
     r"(?i)[#*©]|\(?\d+ (rows?|records?|entries)\b|page \d|(total|generated|exported|printed|"
@@ -47,6 +41,7 @@ class Table:
     row_numbers: list[int]  # each row's position in the file, for messages
     unit: str  # what `row_numbers` counts: "line", "row" or "item"
     notes: list[str] = field(default_factory=list)
+    header_is_doubtful: bool = False  # the headers may be somebody's values
 
     @property
     def headers(self) -> list[str]:
@@ -66,12 +61,12 @@ class Table:
             columns.pop(header, None)
         return replace(self, columns=columns)
 
-
-@dataclass(frozen=True)
-class _Header:
-    cells: list[str]  # empty if the table has no header
-    first_data_index: int
-    notes: list[str] = field(default_factory=list)
+    def hide_doubtful_headers(self) -> "Table":
+        """Return the table with numbered columns, if its headers may be somebody's values."""
+        if not self.header_is_doubtful:
+            return self
+        numbered = enumerate(self.columns.values(), start=1)
+        return replace(self, columns={f"column {number}": cells for number, cells in numbered})
 
 
 def collect_filled_rows(rows: Iterable[Row[str]]) -> list[Row[str]]:
@@ -95,10 +90,7 @@ def find_table(rows: Sequence[Row[str]], unit: str, header_row: int | None) -> T
     rows = [row for row in rows if not _is_horizontal_rule(row)]
     if not rows:
         return Table({}, [], unit)
-    if header_row is None:
-        header = _guess_header(rows, unit)
-    else:
-        header = _select_header(rows, unit, header_row)
+    header = find_header_rows(rows, unit, header_row)
     data_rows, dropped_numbers = _separate_data_rows(rows[header.first_data_index :], header.cells)
     check_item_count(len(data_rows), "rows")
 
@@ -116,7 +108,8 @@ def find_table(rows: Sequence[Row[str]], unit: str, header_row: int | None) -> T
             "slipped into the wrong columns, put quotes around those that hold a separator."
         )
     row_numbers = [row.number for row in data_rows]
-    return Table(_to_columns(header.cells, data_rows), row_numbers, unit, notes)
+    columns = _to_columns(header.cells, data_rows)
+    return Table(columns, row_numbers, unit, notes, header.is_doubtful)
 
 
 def _filled_cells(row: Row[str]) -> list[str]:
@@ -125,81 +118,6 @@ def _filled_cells(row: Row[str]) -> list[str]:
 
 def _is_horizontal_rule(row: Row[str]) -> bool:
     return all(_HORIZONTAL_RULE.fullmatch(cell) for cell in row.cells if cell)
-
-
-def _select_header(rows: Sequence[Row[str]], unit: str, number: int) -> _Header:
-    if number == 0:
-        return _Header([], 0)
-    for index, row in enumerate(rows):
-        if row.number == number:
-            return _Header(row.cells, index + 1)
-    raise InputError(
-        f"--header-row names {unit} {number}, which is empty or not in the table. "
-        "Count from 1, or give 0 for a table with no header."
-    )
-
-
-def _guess_header(rows: Sequence[Row[str]], unit: str) -> _Header:
-    scores = [_header_score(row) for row in rows[:HEADER_SEARCH_ROWS]]
-    start = _find_table_start(rows, scores)
-    notes = []
-    if start > 0:
-        title = format_positions(unit, [row.number for row in rows[:start]])
-        notes.append(f"Left out as a title above the table: {title}. --header-row corrects this.")
-
-    position = f"{unit} {rows[start].number}"
-    if scores[start] == _NOT_A_HEADER:
-        notes.append(
-            f"There seems to be no header, because {position} holds values. "
-            "The columns are numbered. --header-row corrects this."
-        )
-        return _Header([], start, notes)
-    if scores[start] == 0:
-        notes.append(
-            f"The header was taken from {position}, though it has no usual column name. "
-            "If it is data, use --header-row 0. Until --header-row confirms the header, the "
-            "fallback is not trained on its column names."
-        )
-    return _Header(rows[start].cells, start + 1, notes)
-
-
-def _find_table_start(rows: Sequence[Row[str]], scores: Sequence[int]) -> int:
-    """Return the index of the table's first row. `scores` has the header score of the top rows.
-
-    That is the first row that is wider than a title, unless another is clearly a better header.
-    """
-    widths = [len(_filled_cells(row)) for row in rows[:_WIDTH_SAMPLE_ROWS]]
-    usual_width = median_high(widths[len(widths) // 2 :])  # the later half is free of titles
-    indices = range(len(scores))
-    first_wide = next((index for index in indices if widths[index] > usual_width / 2), 0)
-
-    def candidate_score(index: int) -> int:
-        is_title = widths[index] <= 1 and usual_width != 1
-        return _NOT_A_HEADER if is_title else scores[index]
-
-    best = max(indices, key=candidate_score)
-    if scores[best] <= max(scores[first_wide], 0):
-        return first_wide
-    # One known word is no proof, because it can be a value, such as "Mobile" or "Client".
-    is_widest_so_far = widths[best] > max(widths[:best], default=0)
-    is_convincing = scores[best] > 1 or is_widest_so_far or usual_width <= 2
-    return best if is_convincing else first_wide
-
-
-def _header_score(row: Row[str]) -> int:
-    return count_known_headers(row.cells) if _could_be_header(row) else _NOT_A_HEADER
-
-
-def _could_be_header(row: Row[str]) -> bool:
-    cells = _filled_cells(row)
-    if count_known_headers(cells) > len(cells) / 2:
-        return True
-    for cell in cells:
-        if value_meaning(cell) not in (None, "date") or len(cell) > MAX_HEADER_LENGTH:
-            return False
-    # Years and dates can head columns, but only beside a header that says what the rows are.
-    has_figures = any(_AMOUNT.fullmatch(cell) or value_meaning(cell) for cell in cells)
-    return not has_figures or is_known_header(cells[0])
 
 
 def _separate_data_rows(
@@ -234,14 +152,14 @@ def _repeats_header(row: Row[str], header_labels: Sequence[str]) -> bool:
 def _is_total_or_comment(row: Row[str]) -> bool:
     first, *rest = _filled_cells(row)
     if _TOTAL_LABEL.fullmatch(first):
-        return all(map(_AMOUNT.fullmatch, rest))
+        return all(map(AMOUNT.fullmatch, rest))
     return first.startswith("# ") and len(row.cells) == 1
 
 
 def _is_footer(row: Row[str]) -> bool:
     first, *rest = _filled_cells(row)
     if len(row.cells) == 1:
-        if is_full_name(first):
+        if is_full_name(first) or value_meaning(first) == "email":
             return False
         return bool(_FOOTER_START.match(first)) or first.count(" ") >= _MIN_FOOTER_SENTENCE_SPACES
     is_labelled_value = first.endswith(":") and len(rest) == 1  # such as "Exported:", "2024-01-31"

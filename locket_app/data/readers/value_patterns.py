@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from locket_app.data.dataset import Meaning
-from locket_app.data.readers.headers import header_meaning, header_words
-from locket_app.data.readers.vocabulary import ORGANISATION_WORDS
+from locket_app.data.readers.headers import header_meaning, header_words, is_name_part
+from locket_app.data.readers.vocabulary import ORGANISATION_WORDS, TRANSACTIONS
 
 FILE_EXTENSION = re.compile(r"\.[a-z]{2,4}$")
+AMOUNT = re.compile(r"[^\w\s]{0,2} ?\d[\d.,' ]*+[^\w\s]?")  # such as 12, -$1,200.50 or 7%
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 # The first pattern that matches wins, so the loose one for phone numbers comes late.
@@ -45,7 +46,7 @@ def most_match(
 
     Return False if all values are empty.
     """
-    sample = _sample_values(values)
+    sample = sample_values(values)
     match_count = sum(1 for value in sample if predicate(value))
     return bool(sample) and match_count >= min_fraction * len(sample)
 
@@ -62,7 +63,7 @@ def value_meaning(value: str) -> Meaning | None:
 
 def meaning_from_values(values: Sequence[str]) -> Meaning:
     """Return the meaning that most of a column's values have, ignoring its header."""
-    meanings = [value_meaning(value) or "other" for value in _sample_values(values)]
+    meanings = [value_meaning(value) or "other" for value in sample_values(values)]
     for meaning in _PATTERNS:
         if most_match(meanings, meaning.__eq__):
             return meaning
@@ -75,15 +76,22 @@ def column_meaning(header: str, values: Sequence[str], subject_is_person: bool) 
     is_persons_title = subject_is_person and header_words(header) == ["title"]
     if is_persons_title and not most_match(values, _HONORIFIC.fullmatch):
         return "job"
-    if meaning == "person" and most_match(values, str.isdigit):
-        return "id"  # `ReportsTo` can hold the manager's name or their number
     if meaning == "other":
         return meaning_from_values(values)
     if meaning in ("person", "address"):  # "Contact" and "Address" can hold an e-mail or a phone
         from_values = meaning_from_values(values)
         if from_values in ("email", "phone"):
             return from_values
-    return meaning
+    # `ReportsTo` can hold the manager's number, and "Name" an order's.
+    is_whole_name = meaning == "person" and not is_name_part(header)
+    return "id" if is_whole_name and most_match(values, is_code) else meaning
+
+
+def is_code(value: str) -> bool:
+    """Return whether the value numbers something, as "#1001", "SO-42" and "Order 7" do."""
+    first_word, _, rest = value.partition(" ")
+    is_one_code = not rest or first_word.lower() in TRANSACTIONS
+    return is_one_code and any(map(str.isdigit, value))
 
 
 def is_prose(value: str) -> bool:
@@ -114,7 +122,7 @@ def is_organisation(value: str) -> bool:
     return "&" in words or not ORGANISATION_WORDS.isdisjoint(words[1:])
 
 
-def _sample_values(values: Sequence[str]) -> list[str]:
+def sample_values(values: Sequence[str]) -> list[str]:
     """Return non-empty values that are evenly spaced over the whole column."""
     filled = [value for value in values if value]
     step = len(filled) // _MAX_SAMPLE_SIZE + 1

@@ -60,7 +60,8 @@ MEANINGS: dict[Meaning, frozenset[str]] = {
     "job": _word_set("job jobtitle occupation profession position role"),
     "id": _word_set(
         "id uuid guid identifier ssn socialsecurity mrn medicalrecord nhs nationalinsurance "
-        "passport licence license username login reference ref ip ipaddress macaddress"
+        "passport bsn cpf dni nif pesel matricule licence license username login reference ref "
+        "ip ipaddress macaddress"
     ),
     "card": _word_set("card creditcard ccnumber"),
     "account": _word_set("account acct iban sortcode routing"),
@@ -72,25 +73,42 @@ MEANINGS: dict[Meaning, frozenset[str]] = {
 NAME_PARTS = {
     "first": _word_set(
         "first firstname firstnames fname given givenname givennames forename forenames vorname "
-        "prenom voornaam imie имя 名"
+        "prenom voornaam imie fornamn fornavn etunimi имя 名"
     ),
     "middle": _word_set(
         "middle middlename middlenames mname middleinitial mi tussenvoegsel отчество"
     ),
     "last": _word_set(
         "last lastname lname family familyname surname nachname familienname nomdefamille "
-        "apellido apellidos sobrenome apelido cognome achternaam nazwisko фамилия 姓"
+        "apellido apellidos sobrenome apelido cognome achternaam nazwisko efternamn etternavn "
+        "efternavn sukunimi soyad фамилия 姓"
     ),
     "full": _word_set(
         "name names fullname displayname legalname nom nomcomplet nombre nombrecompleto nome "
-        "nomecompleto naam navn namn фио 姓名 氏名 名前"
+        "nomecompleto naam navn namn nimi фио 姓名 氏名 名前"
     ),
 }
 # Whom a table is about, as in `patient_name` or `CustomerId`.
 SUBJECT_ROLES = _word_set(
     "customer cust client patient employee emp staff person member student user candidate "
     "applicant resident tenant guest donor subscriber participant attendee lead passenger holder "
-    "cardholder accountholder kunde kunden mitarbeiter cliente paciente klant"
+    "cardholder accountholder buyer purchaser respondent volunteer worker pupil kunde kunden "
+    "mitarbeiter patienten mitglied teilnehmer kaufer acheteur salarie adherent cliente paciente "
+    "paziente empleado comprador dipendente klant medewerker kund klient клиент пациент"
+)
+# Whom an order or a message goes to. They are the subject if the table names nobody else.
+ADDRESSEE_ROLES = _word_set(
+    "billing billto shipping shipto delivery recipient rechnung facturation facturacion"
+)
+# Parts of a name that are everyday words too, as in "last contact".
+AMBIGUOUS_NAME_PARTS = _word_set("first middle last family given mi")
+# The small words in "nom du client" and "Name des Kunden".
+LINKING_WORDS = _word_set("of the de du d l la del des der do da van")
+# How headers such as "ID cliente" and "N° de commande" start, and what else has a number.
+LEADING_ID_WORDS = _word_set("id n no nr num numero codigo codice code")
+TRANSACTIONS = _word_set(
+    "order invoice booking ticket bestellung auftrag rechnung commande facture dossier pedido "
+    "factura ordine fattura"
 )
 # The subject in a table of organisations, as in `contact_name`.
 CONTACT_ROLES = _word_set("contact contactperson ansprechpartner kontakt contacto")
@@ -103,8 +121,11 @@ OTHER_ROLES = _word_set(
 # Parents in nested JSON that say nothing about their children.
 CONTAINERS = SUBJECT_ROLES | _word_set(
     "contact contacts contactinfo contactdetails address details info profile personal data fields "
-    "attributes properties record source"
+    "attributes properties record source resource telecom customfields"
 )
+# In a JSON list such as [{"type": "phone", "value": ...}], the keys of the label and the value.
+LABEL_KEYS = _word_set("system type kind name key label field typ tipo")
+VALUE_KEYS = _word_set("value values valuestring wert valeur valor valore")
 # Headers of a column that holds a document's text, the most preferred first.
 TEXT_FIELDS = (
     "text", "body", "content", "contents", "pagecontent", "fulltext", "document", "message",
