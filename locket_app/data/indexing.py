@@ -1,18 +1,16 @@
 """Turns a dataset into the record store of a retrieval adapter."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 from locket_app.core.errors import InputError
 from locket_app.core.formatting import format_count, format_list
-from locket_app.data.dataset import Column, Dataset, Document
+from locket_app.data.dataset import Dataset, Document
 from locket_app.data.readers.conversations import format_transcript
-from locket_app.data.readers.headers import header_words
-from locket_app.data.readers.vocabulary import OTHER_ROLES
-from locket_app.store.records.identity import fold_name
+from locket_app.data.readers.headers import is_someone_elses
+from locket_app.store.records.identity import IDENTIFIER_MEANINGS, fold_name, iter_own_cells
 from locket_app.store.records.recognition import Digester, Eraser, Match
 from locket_app.store.records.record_store import (
     RecordStore,
@@ -54,7 +52,7 @@ def build_store(dataset: Dataset, earlier: RecordStore | None = None) -> BuiltSt
     With the `earlier` version, each record keeps its id, and erased people stay erased.
     """
     columns = [
-        StoredColumn(column.name, column.label, column.meaning, _is_someone_elses(column))
+        StoredColumn(column.name, column.label, column.meaning, is_someone_elses(column.name))
         for column in dataset.columns
     ]
     store = RecordStore(dataset.subject, columns, _list_records(dataset), _list_documents(dataset))
@@ -69,7 +67,7 @@ def build_store(dataset: Dataset, earlier: RecordStore | None = None) -> BuiltSt
     documents = [
         entry._replace(id=ids_by_text.pop(entry.text, entry.id)) for entry in store.documents
     ]
-    records = _keep_ids(store.records, earlier.records)
+    records = _keep_ids(store, earlier)
     store = replace(store, records=records, documents=documents, salt=earlier.salt)
     eraser = Eraser(Digester(earlier.salt), earlier.erasures)
     cleared = eraser.apply(store) if earlier.erasures else store
@@ -91,6 +89,12 @@ def build_store(dataset: Dataset, earlier: RecordStore | None = None) -> BuiltSt
 def _iter_doubts(store: RecordStore, earlier: RecordStore, eraser: Eraser) -> Iterator[str]:
     """Warn of each row that may have been left out, or kept, by mistake."""
     known_ids = earlier.ids
+    unmatched = {col.name for col in store.columns if col.meaning not in IDENTIFIER_MEANINGS}
+    if unmatched.issuperset(earlier.subject):
+        yield (
+            "Warning: the names now come from another column than before, so only their "
+            "identifiers keep erased people out. Check that they have not returned."
+        )
     rows = defaultdict(list)
     for record in store.records:
         match = eraser.match(store, record)
@@ -100,12 +104,6 @@ def _iter_doubts(store: RecordStore, earlier: RecordStore, eraser: Eraser) -> It
     for match, warning in _DOUBTS.items():
         if rows[match]:
             yield f"Warning: {warning.format(rows=format_list(rows[match], _MAX_LISTED_ROWS))}"
-
-
-def _is_someone_elses(column: Column) -> bool:
-    words = header_words(column.name)
-    phrases = {*words, *map("".join, pairwise(words))}  # such as "reports to"
-    return "emergency" in phrases or not OTHER_ROLES.isdisjoint(phrases)
 
 
 def _list_records(dataset: Dataset) -> list[StoredRecord]:
@@ -134,43 +132,71 @@ def _list_documents(dataset: Dataset) -> list[StoredDocument]:
     ]
 
 
-def _keep_ids(
-    records: Sequence[StoredRecord], earlier_records: Sequence[StoredRecord]
-) -> list[StoredRecord]:
+def _keep_ids(store: RecordStore, earlier: RecordStore) -> list[StoredRecord]:
     """Give each record the id of the earlier one that has its name and the most of its cells."""
+    records = store.records
     earlier_by_name = defaultdict(list)
-    for earlier in earlier_records:
-        earlier_by_name[fold_name(earlier.name)].append(earlier)
+    for record in earlier.records:
+        earlier_by_name[fold_name(record.name)].append(record)
     indices_by_name = defaultdict(list)
     for index, record in enumerate(records):
         indices_by_name[fold_name(record.name)].append(index)
 
-    result = list(records)
+    ids: dict[int, str] = {}
     for name, indices in indices_by_name.items():
-        for index, earlier_id in _pair_up(indices, records, earlier_by_name[name]).items():
-            result[index] = records[index]._replace(id=earlier_id)
-    return result
+        namesakes = earlier_by_name[name]
+        if len(indices) == len(namesakes) == 1:
+            ids[indices[0]] = namesakes[0].id
+        elif namesakes:
+            ids |= _pair_up(
+                {index: _list_cells(records[index]) for index in indices},
+                {record.id: _list_cells(record) for record in namesakes},
+            )
+
+    # A name changes when another column gives it, or when someone who had none gets one.
+    changed_names = {record.name for record in records} ^ {old.name for old in earlier.records}
+
+    def identify_one_person(clues: list[str]) -> bool:
+        """One clue is too few, unless it served as the name and is more than a row's number."""
+        return len(clues) > 1 or (clues[0] in changed_names and not clues[0].isdigit())
+
+    taken = set(ids.values())
+    ids |= _pair_up(
+        {
+            index: _list_clues(store, record)
+            for index, record in enumerate(records)
+            if index not in ids
+        },
+        {
+            record.id: _list_clues(earlier, record)
+            for record in earlier.records
+            if record.id not in taken
+        },
+        is_enough=identify_one_person,
+    )
+    return [record._replace(id=ids.get(index, record.id)) for index, record in enumerate(records)]
 
 
 def _pair_up(
-    indices: Sequence[int], records: Sequence[StoredRecord], namesakes: Sequence[StoredRecord]
+    cells_by_index: Mapping[int, set[str]],
+    cells_by_earlier_id: Mapping[str, set[str]],
+    is_enough: Callable[[list[str]], bool] = bool,
 ) -> dict[int, str]:
-    """Return the earlier id for each index, from the cells that only one earlier namesake has."""
-    if len(indices) == len(namesakes) == 1:
-        return {indices[0]: namesakes[0].id}
-    holders = defaultdict(set)
-    for namesake in namesakes:
-        for cell in _list_cells(namesake):
-            holders[cell].add(namesake.id)
-    votes: Counter[tuple[int, str]] = Counter()
-    for index in indices:
-        telling = (holders[cell] for cell in _list_cells(records[index]) if len(holders[cell]) == 1)
-        votes.update((index, earlier_id) for (earlier_id,) in telling)
+    """Return the earlier id for each index, from the cells that only one earlier record has."""
+    holders = defaultdict(list)
+    for earlier_id, cells in cells_by_earlier_id.items():
+        for cell in cells:
+            holders[cell].append(earlier_id)
+    shared = defaultdict(list)
+    for index, cells in cells_by_index.items():
+        for cell in sorted(cells):
+            if len(holders[cell]) == 1:
+                shared[index, holders[cell][0]].append(cell)
 
     pairs: dict[int, str] = {}
     taken = set()
-    for (index, earlier_id), _ in votes.most_common():
-        if index not in pairs and earlier_id not in taken:
+    for index, earlier_id in sorted(shared, key=lambda pair: -len(shared[pair])):
+        if index not in pairs and earlier_id not in taken and is_enough(shared[index, earlier_id]):
             pairs[index] = earlier_id
             taken.add(earlier_id)
     return pairs
@@ -178,3 +204,9 @@ def _pair_up(
 
 def _list_cells(record: StoredRecord) -> set[str]:
     return {cell for row in record.rows for cell in row.cells if cell}
+
+
+def _list_clues(store: RecordStore, record: StoredRecord) -> set[str]:
+    """Return the person's identifiers and their name, which may be an identifier too."""
+    cells = iter_own_cells(store, record, (*IDENTIFIER_MEANINGS, "date_of_birth"))
+    return {record.name, *(cell for _, cell in cells)}

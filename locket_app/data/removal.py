@@ -8,6 +8,12 @@ from dataclasses import dataclass, replace
 from locket_app.core.errors import InputError
 from locket_app.core.unicode import normalize_unicode
 from locket_app.data.dataset import Dataset, Record
+from locket_app.data.readers.headers import is_someone_elses
+from locket_app.store.records.identity import (
+    IDENTIFIER_MEANINGS,
+    may_stand_for_name,
+    split_identifiers,
+)
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,11 @@ def drop_people(dataset: Dataset, removed: Sequence[RemovedPerson]) -> Dataset:
     """Drop the removed people's records, and each cell, document or conversation naming them."""
     if not removed:
         return dataset
+    id_headers = _list_identifier_headers(dataset)
     records = [
         _drop_mentions(record, removed)
         for record in dataset.records
-        if not _is_removed(record, removed)
+        if not _is_removed(record, removed, id_headers)
     ]
     documents = [
         document
@@ -74,7 +81,8 @@ def drop_people(dataset: Dataset, removed: Sequence[RemovedPerson]) -> Dataset:
 def is_in_dataset(removed: RemovedPerson, dataset: Dataset) -> bool:
     """Return whether the person has a record in the dataset, or is named in one of its texts."""
     if dataset.kind == "records":
-        return any(_is_removed(record, [removed]) for record in dataset.records)
+        id_headers = _list_identifier_headers(dataset)
+        return any(_is_removed(record, [removed], id_headers) for record in dataset.records)
     return drop_people(dataset, [removed]).count < dataset.count
 
 
@@ -85,11 +93,26 @@ def _drop_mentions(record: Record, removed: Sequence[RemovedPerson]) -> Record:
     return replace(record, values=values)
 
 
-def _is_removed(record: Record, removed: Sequence[RemovedPerson]) -> bool:
+def _list_identifier_headers(dataset: Dataset) -> list[str]:
+    return [
+        column.name
+        for column in dataset.columns
+        if column.meaning in IDENTIFIER_MEANINGS and not is_someone_elses(column.name)
+    ]
+
+
+def _is_removed(
+    record: Record, removed: Sequence[RemovedPerson], id_headers: Sequence[str]
+) -> bool:
     # A person may have been removed as "Ann Lee (Oslo)". Once the other Ann Lee has left the file,
     # the reader adds no qualifier, so each of the record's values is tried as one.
     qualifiers = ("", record.qualifier, *record.values.values())
     names = [_normalized_words(f"{record.name} {qualifier}") for qualifier in qualifiers]
+    # They may have had no name then, and so have been removed by an e-mail address or an id.
+    for header in id_headers:
+        cell = record.values.get(header, "")
+        values = filter(may_stand_for_name, split_identifiers(cell))
+        names += [_normalized_words(value) for value in values if value]
     return any(person.matches_name(name) for person in removed for name in names)
 
 

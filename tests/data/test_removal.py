@@ -30,3 +30,10 @@ def test_one_of_two_namesakes_is_removed_by_their_qualified_name():
         find_person_to_remove("Odile Verhaegen", dataset)
     removed = [find_person_to_remove(dataset.records[1].full_name, dataset)]
     assert drop_people(dataset, removed).records == [dataset.records[0], dataset.records[2]]
+
+
+def test_someone_who_was_removed_by_their_address_stays_out_once_they_have_a_name():
+    nameless = read_csv(PEOPLE_CSV.replace("Kwame Danquah", ""))
+    removed = [find_person_to_remove("kd77@mail.example", nameless)]
+    remaining = drop_people(read_csv(), removed).records
+    assert [person.name for person in remaining] == ["Odile Verhaegen", "Sunniva Brekkestad"]

@@ -7,7 +7,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from locket_app.core.errors import UnavailableError
-from locket_app.store.records.record_store import RecordStore, StoredRow
+from locket_app.store.records.identity import (
+    IDENTIFIER_MEANINGS,
+    may_stand_for_name,
+    split_identifiers,
+)
+from locket_app.store.records.record_store import RecordStore, StoredRecord, StoredRow
 from locket_app.store.records.words import join_words
 
 _NUMBERED_HEADER = re.compile(r"column \d+")  # what a column with no header is called
@@ -34,8 +39,21 @@ def hide_columns(store: RecordStore, shown_headers: Sequence[str]) -> VisibleSto
         cells = [cell if keep else "" for cell, keep in zip(row.cells, is_shown, strict=True)]
         return StoredRow(row.location, cells)
 
-    records = [record._replace(rows=list(map(hide, record.rows))) for record in store.records]
     hidden_columns = frozenset(index for index, keep in enumerate(is_shown) if not keep)
+    hidden_identifiers = [
+        index for index in hidden_columns if store.columns[index].meaning in IDENTIFIER_MEANINGS
+    ]
+
+    def hide_name(record: StoredRecord) -> str:
+        """Someone with no name is named by an identifier, which the view may hide."""
+        cells = (row.cells[index] for row in record.rows for index in hidden_identifiers)
+        is_hidden = any(record.name in split_identifiers(cell) for cell in cells)
+        return record.id if is_hidden and may_stand_for_name(record.name) else record.name
+
+    records = [
+        StoredRecord(record.id, hide_name(record), list(map(hide, record.rows)))
+        for record in store.records
+    ]
     return VisibleStore(replace(store, records=records), hidden_columns)
 
 

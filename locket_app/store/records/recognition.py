@@ -14,6 +14,7 @@ from locket_app.store.records.identity import (
     IDENTIFIER_MEANINGS,
     fold_value,
     iter_own_cells,
+    may_stand_for_name,
     split_name,
 )
 from locket_app.store.records.mentions import MentionFinder
@@ -52,10 +53,13 @@ class Digester:
         self.name = cache(lambda name: tuple(map(self.digest, split_name(name))))
         self.sorted_name = cache(lambda name: tuple(sorted(self.name(name))))
 
-    def has_any(self, record: StoredRecord, keys: set[object]) -> bool:
+    def has_any(self, store: RecordStore, record: StoredRecord, keys: set[object]) -> bool:
         """Return whether the sorted name or any cell is among the keys. Few records get further."""
         if self.sorted_name(record.name) in keys or self.value(record.name) in keys:
             return True
+        for _, cell in iter_own_cells(store, record, IDENTIFIER_MEANINGS):
+            if self.value(cell) in keys or self.sorted_name(cell) in keys:
+                return True
         return any(not keys.isdisjoint(map(self.value, row.cells)) for row in record.rows)
 
     def identifiers(self, store: RecordStore, record: StoredRecord) -> dict[str, str]:
@@ -105,10 +109,14 @@ class Eraser:
 
     def match(self, store: RecordStore, record: StoredRecord) -> Match | None:
         """Return the record's closest match, or None if it resembles no erased person."""
-        if not self._digester.has_any(record, self._keys):
+        if not self._digester.has_any(store, record, self._keys):
             return None
         identifiers = self._digester.identifiers(store, record)
-        matches = {self._compare(erasure, record, identifiers) for erasure in self._erasures}
+        matches = {
+            self._compare(erasure, record, identifiers)
+            or self._compare_by_identifier(erasure, store, record, identifiers)
+            for erasure in self._erasures
+        }
         return next((match for match in Match if match in matches), None)
 
     def _compare(
@@ -133,6 +141,25 @@ class Eraser:
         if not clues and "id" in differing and len(differing) >= _MIN_CLUES:
             return Match.NAMESAKE
         return Match.SAME if clues or own_count else Match.NAME_ONLY
+
+    def _compare_by_identifier(
+        self,
+        erasure: Erasure,
+        store: RecordStore,
+        record: StoredRecord,
+        identifiers: dict[str, str],
+    ) -> Match | None:
+        """Match a person who is named by an identifier, or who was when they were erased."""
+        shared = erasure.identifiers.keys() & identifiers
+        erased_names = [tuple(sorted(name)) for name in erasure.names]
+        is_named_by_it = self._digester.value(record.name) in shared or any(
+            may_stand_for_name(cell) and self._digester.sorted_name(cell) in erased_names
+            for _, cell in iter_own_cells(store, record, IDENTIFIER_MEANINGS)
+        )
+        # An id may number the rows, so another e-mail address or phone shows someone else.
+        comparable = set(identifiers.values()) & set(erasure.identifiers.values()) - {"id"}
+        is_contradicted = comparable and comparable.isdisjoint(map(identifiers.get, shared))
+        return Match.RENAMED if is_named_by_it and not is_contradicted else None
 
     def _clear_mentions(self, store: RecordStore, record: StoredRecord) -> StoredRecord:
         """Empty the cells that name an erased person, such as a manager or an emergency contact."""
@@ -196,7 +223,7 @@ def _add_records(
     own_ids = {record.id for record in records}
     keys = _list_keys(Erasure(erasure.receipt, list(map(list, names)), identifiers))
     for other in store.records:
-        if other.id in own_ids or not digester.has_any(other, keys):
+        if other.id in own_ids or not digester.has_any(store, other, keys):
             continue
         is_namesake = digester.sorted_name(other.name) in keys
         if is_namesake:
