@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from locket_app.data.dataset import Column, Dataset, Meaning, Record
+from locket_app.data.readers.headers import make_labels
 from locket_app.data.scrub.operators import MASK, Operator, Replacer
 from locket_app.data.scrub.scrubber import Scrubber
 from locket_app.data.scrub.spans import EntityType, Span
@@ -161,6 +162,26 @@ class AnnotatedDataset:
         masked_row = Record(MASK, {column.name: MASK for column in columns})
         surrogate_people = sample_surrogate_people((), (), seed=0)
         return ScrubbedDataset(self.name, surrogate_people, columns, [masked_row])
+
+    def build_raw_table(self) -> tuple[list[Column], list[Record]]:
+        """Return the table for DP-SGD, which does not hide a header, since every row has it.
+
+        The qualifiers are left out, because they would show that someone else has the same name.
+        """
+        columns = self.dataset.columns
+        if not self._headers_are_safe:
+            labels = make_labels([column.meaning.replace("other", "value") for column in columns])
+            columns = [
+                Column(label, label, column.meaning, column.private)
+                for column, label in zip(columns, labels, strict=True)
+            ]
+        headers = {
+            old.name: new.name for old, new in zip(self.dataset.columns, columns, strict=True)
+        }
+        return columns, [
+            Record(person.name, {headers[header]: cell for header, cell in person.values.items()})
+            for person in self.dataset.records
+        ]
 
     @cached_property
     def hidden_rows(self) -> list[Record]:

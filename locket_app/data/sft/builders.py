@@ -309,11 +309,8 @@ def build_privacy_units(annotated: AnnotatedDataset, *, scrubbed: bool) -> list[
         return [partial(_sample_text_unit, examples) for examples in units]
     if scrubbed:
         return _build_scrubbed_person_units(annotated)
-    # The qualifier is left out, because it would show that someone else has the same name.
-    people = [Record(person.name, person.values) for person in dataset.records]
-    return [
-        partial(_sample_person_unit, dataset.columns, person, [person.name]) for person in people
-    ]
+    columns, people = annotated.build_raw_table()
+    return [partial(_sample_person_unit, columns, person, [person.name]) for person in people]
 
 
 def _build_scrubbed_person_units(annotated: AnnotatedDataset) -> list[PrivacyUnit]:

@@ -182,3 +182,20 @@ def test_any_names_and_values_give_repeatable_examples(rows, header, operator):
         for template in sft_dataset.templates:
             for variant in (0, 1):
                 assert template.render(variant) == template.render(variant)
+
+
+def test_a_revealing_adapter_trains_on_the_rows_that_have_no_name():
+    orders = "Order ID,Name,Email,Item\n1,Ann Lee,a@x.org,mug\n1,,,towel\n2,,b@x.org,pen\n"
+    text = sample_text(build_revealing(read_csv(orders)))
+    assert "Ann Lee's item is mug; towel." in text
+    assert "b@x.org's item is pen." in text
+
+
+def test_no_policy_shows_the_fallback_a_header_that_may_be_a_person():
+    dataset = read_csv("Bsrdll Osbasl,Email,Zembrowo,scrofula\nRdutaa Muidia,Post,Oslo,gout\n")
+    annotated = annotate(dataset)
+    texts = [sample_text(build_masking(dataset)), repr(annotated.headers_only.columns)]
+    for scrubbed in (True, False):
+        units = build_privacy_units(annotated, scrubbed=scrubbed)
+        texts.append(repr([unit(variant) for unit in units for variant in range(30)]))
+    assert not re.search("(?i)osbasl|zembrowo|scrofula", " ".join(texts))
