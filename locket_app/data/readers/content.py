@@ -196,7 +196,8 @@ def _classify_table(table: Table, options: ReadOptions) -> FileContent:
         return FileContent("documents", documents=documents, notes=table.notes + notes)
 
     if options.kind == "documents":
-        documents = [Document(text) for text in rows_to_texts(table.drop_columns(options.skip))]
+        kept = table.drop_columns(options.skip).hide_doubtful_headers()
+        documents = [Document(text) for text in rows_to_texts(kept)]
         return FileContent("documents", documents=documents, notes=table.notes)
 
     notes = list(table.notes)
