@@ -1,5 +1,6 @@
 """Finds a dataset's private values, and saves their offsets so that a killed job can resume."""
 
+import hashlib
 import json
 import time
 from pathlib import Path
@@ -8,7 +9,7 @@ from locket_app.core.progress import ProgressCallback
 from locket_app.data.dataset import Dataset
 from locket_app.data.scrub.scrubber import Scrubber
 from locket_app.data.scrub.spans import Span
-from locket_app.data.sft.annotated_dataset import iter_unit_spans
+from locket_app.data.sft.annotated_dataset import iter_unit_spans, list_unit_texts
 from locket_app.store.private_files import job_spans_file
 from locket_app.store.sealing.cipher import Seal
 from locket_app.store.sealing.sealed_file import PrivateFile
@@ -28,12 +29,13 @@ def find_spans(
 ) -> list[_UnitSpans]:
     """Return the spans of the private values in each unit of the dataset.
 
-    They are saved under `spans_path`, with one JSON line for each unit. Units that the file already
-    covers are not searched again.
+    They are saved under `spans_path`, with a digest of the texts and then one JSON line for each
+    unit. Units that the file already covers are not searched again.
     """
     file = job_spans_file(spans_path)
-    all_spans = _read_saved_spans(file)
-    lines = list(map(_encode_line, all_spans))
+    digest_line = _encode_digest(dataset)
+    all_spans = _read_saved_spans(file, digest_line, needs_digest=dataset.kind == "records")
+    lines = [digest_line, *map(_encode_line, all_spans)]
     saved_at = time.monotonic()
     try:
         for unit_spans in iter_unit_spans(dataset, scrubber, start=len(all_spans)):
@@ -48,10 +50,24 @@ def find_spans(
     return all_spans
 
 
-def _read_saved_spans(file: PrivateFile) -> list[_UnitSpans]:
+def _encode_digest(dataset: Dataset) -> bytes:
+    digest = hashlib.sha256(json.dumps(list_unit_texts(dataset)).encode()).hexdigest()
+    return f"sha256:{digest}\n".encode()
+
+
+def _read_saved_spans(
+    file: PrivateFile, digest_line: bytes, needs_digest: bool
+) -> list[_UnitSpans]:
+    """Return the saved spans, unless they are offsets into other texts.
+
+    Earlier releases wrote no digest, and made other records of some tables.
+    """
     try:
+        content = file.read()
+        if needs_digest and not content.startswith(digest_line):
+            return []
         # An earlier release appended to the file, so its last line may be unfinished.
-        *complete_lines, _unfinished_line = file.read().split(b"\n")
+        *complete_lines, _unfinished_line = content.removeprefix(digest_line).split(b"\n")
         return [_decode_line(line) for line in complete_lines]
     except (FileNotFoundError, ValueError, TypeError):
         return []  # a damaged file costs only the time to search again
