@@ -185,10 +185,11 @@ class QueryParser:
         word_before = question.get_word_before(unknown.span)
         if word_before in _WORDS_BEFORE_OTHER_NAMES or named[0].key in _FIRST_WORDS_OF_PLACES:
             return True
+        if word_before == "does":  # an acronym is nobody, as in "What does CSV stand for?"
+            is_acronym = len(named) == 1 and named[0].text.isupper()
+            return is_acronym and not question.text.isupper()
         if not topic or named[-1].is_possessive:
             return False
-        if word_before == "does":  # but an acronym is nobody, as in "What does CSV stand for?"
-            return len(named) == 1 and named[0].text.isupper() and not question.text.isupper()
         if question.terms[0].key == "who":
             return self.columns.score_best(topic) < MIN_CLEAR_RELEVANCE
         # A missed follow-up does less harm than the record of someone who was not meant.
