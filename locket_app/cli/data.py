@@ -143,9 +143,11 @@ def _scrub(options: argparse.Namespace) -> int:
     from locket_app.data.scrub.scrubber import Scrubber
     from locket_app.data.sft.scrub_preview import read_texts_to_scrub
 
-    texts, known_values = read_texts_to_scrub(
-        load_files(options.file), read_options_from_flags(options)
+    texts, known_values, notes = read_texts_to_scrub(
+        load_files(options.file), read_options_from_flags(options), as_given=options.jsonl
     )
+    for note in notes:
+        print_status(_blank_unprintable(note))
     scrubber = Scrubber(known_values, options.allow or (), options.deny or ())
     replacer = Replacer(options.operator or "mask", known_values)
     print_status(f"Scrubbing {format_count(len(texts), 'text')}")

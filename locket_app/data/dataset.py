@@ -72,6 +72,7 @@ class Document:
 
     text: str = field(repr=False)
     title: str = ""  # a heading, a mail's subject, a file's name or an id: private like the text
+    pages: tuple[str, ...] = field(default=(), repr=False)  # the same text, if it has pages
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from locket_app.data.dataset import Dataset, Document
 from locket_app.data.readers.conversations import format_transcript
 from locket_app.data.readers.headers import is_someone_elses
 from locket_app.store.records.identity import IDENTIFIER_MEANINGS, fold_name, iter_own_cells
+from locket_app.store.records.passages import PAGE_BREAK
 from locket_app.store.records.recognition import Digester, Eraser, Match
 from locket_app.store.records.record_store import (
     RecordStore,
@@ -127,9 +128,13 @@ def _list_documents(dataset: Dataset) -> list[StoredDocument]:
     ]
     noun = dataset.kind.removesuffix("s")
     return [
-        StoredDocument(generate_id(), document.title, f"{noun} {number}", document.text)
+        StoredDocument(generate_id(), document.title, f"{noun} {number}", _paged_text(document))
         for number, document in enumerate(documents, start=1)
     ]
+
+
+def _paged_text(document: Document) -> str:
+    return f"\n{PAGE_BREAK}".join(document.pages) or document.text
 
 
 def _keep_ids(store: RecordStore, earlier: RecordStore) -> list[StoredRecord]:

@@ -97,7 +97,7 @@ TEXTS = {
 
 
 def scrub(name, content):
-    for text in read_texts([SourceFile(f"{name}.txt", content)]):
+    for text in read_texts([SourceFile(f"{name}.txt", content)])[0]:
         Replacer("mask").replace_spans(text, Scrubber().find(text))
 
 

@@ -8,6 +8,12 @@ from locket_app.core.formatting import format_list
 from locket_app.core.messages import Message
 from locket_app.data.dataset import Document, Kind, ReadOptions
 from locket_app.data.readers.cells import normalize_column
+from locket_app.data.readers.chat_exports import (
+    find_message_headers,
+    is_chat_export,
+    list_messages,
+    split_chat_log,
+)
 from locket_app.data.readers.conversations import (
     format_transcript,
     is_conversation,
@@ -19,16 +25,17 @@ from locket_app.data.readers.delimited import looks_like_table, read_delimited_r
 from locket_app.data.readers.documents import (
     column_to_documents,
     conll_to_documents,
-    find_mail_headers,
     find_prose_header,
     find_text_header,
     lines_to_documents,
     rows_to_texts,
     text_to_document,
 )
+from locket_app.data.readers.extraction import Extractor
 from locket_app.data.readers.files import SourceFile
 from locket_app.data.readers.formats import DecodedFile, decode_file
-from locket_app.data.readers.headers import find_header, header_meaning
+from locket_app.data.readers.garbled_text import TextRepairer
+from locket_app.data.readers.headers import find_header, header_meaning, make_labels
 from locket_app.data.readers.html_text import html_to_text
 from locket_app.data.readers.json_items import JsonItems, read_json_items
 from locket_app.data.readers.json_table import items_to_table
@@ -60,54 +67,101 @@ class FileContent:
         return row_count + len(self.documents) + len(self.conversations)
 
 
-def read_content(source: SourceFile, options: ReadOptions, is_only_file: bool) -> FileContent:
+def read_content(
+    source: SourceFile, options: ReadOptions, is_only_file: bool, extractor: Extractor
+) -> FileContent:
     """Read one file.
 
     Among several files, a text file is always one document. As the only file, it may also be a
     document per line, or a table if the options ask for one.
     """
-    file = decode_file(source, options.encoding)
-    asks_for_table = (
-        options.kind == "records" or options.header_row is not None or bool(options.text_field)
-    )
-    if is_only_file and asks_for_table and file.format in ("text", "markdown"):
-        file = replace(file, format="delimited")
-
+    file = decode_as_asked(source, options, is_only_file)
+    repairer = TextRepairer()
     if file.format == "json":
-        content = _classify_items(read_json_items(file.text, options.sheet), options)
+        content = _classify_items(read_items(file, options), options, repairer)
     elif file.format in ("workbook", "delimited"):
-        content = _classify_table(read_table(file, options), options)
+        content = _classify_table(read_table(file, options, repairer), options)
     else:
-        documents, notes = read_prose(file, options.encoding, is_only_file)
+        documents, notes = read_prose(file, options.encoding, is_only_file, extractor)
+        documents = list(map(repairer.repair_document, documents))
         content = FileContent("documents", documents=documents, notes=notes)
 
     if content.kind == "conversations" and options.kind == "documents":
         documents = [Document(format_transcript(turns)) for turns in content.conversations]
         content = FileContent("documents", documents=documents, notes=content.notes)
-    if file.guessed_encoding and file.format != "mail":  # a mail's parts declare their encodings
-        content = replace(content, notes=[_encoding_note([file.guessed_encoding]), *content.notes])
-    return content
+    return replace(content, notes=[*note_encoding(file), *repairer.notes, *content.notes])
 
 
-def read_table(file: DecodedFile, options: ReadOptions) -> Table:
+def decode_as_asked(source: SourceFile, options: ReadOptions, is_only_file: bool) -> DecodedFile:
+    """Decode a file. If it is the only one, the options can say that its text is a table."""
+    file = decode_file(source, options.encoding)
+    if is_only_file and asks_for_table(options) and file.format in ("text", "markdown"):
+        return replace(file, format="delimited")
+    return file
+
+
+def asks_for_table(options: ReadOptions) -> bool:
+    return options.kind == "records" or options.header_row is not None or bool(options.text_field)
+
+
+def note_encoding(file: DecodedFile) -> list[str]:
+    """Return a note if the encoding is a guess. A mail's parts declare their own encodings."""
+    if file.guessed_encoding and file.format != "mail":
+        return [_encoding_note([file.guessed_encoding])]
+    return []
+
+
+def read_items(file: DecodedFile, options: ReadOptions) -> JsonItems:
+    """Return the items in JSON. Those of a chat export are its messages, as flat objects."""
+    items = read_json_items(file.text, options.sheet)
+    names_nested_field = "." in (options.text_field or "")
+    wants_all_fields = options.kind == "records" or options.subject or names_nested_field
+    if wants_all_fields or not is_chat_export(items.values):
+        return items
+    messages, notes = list_messages(items.values, options.text_field)
+    if len(messages) == len(items.values):
+        return replace(items, values=messages, notes=items.notes + notes)
+    return JsonItems(messages, list(range(1, len(messages) + 1)), "message", items.notes + notes)
+
+
+def drop_skipped(table: Table, skip: Collection[str]) -> Table:
+    """Drop those columns that `--skip` names, by header or by label, and that this table has."""
+    labels = make_labels(table.headers) if skip else []
+    skipped = [
+        header
+        for header, label in zip(table.headers, labels, strict=False)
+        if any(find_header(name, [header, label]) for name in skip)
+    ]
+    return table.drop_columns(skipped)
+
+
+def read_table(file: DecodedFile, options: ReadOptions, repairer: TextRepairer | None) -> Table:
     """Return the table in delimited text or in a workbook."""
+    sheet_notes: list[str] = []
     if file.format == "delimited":
-        return find_table(read_delimited_rows(file.text), "line", options.header_row)
-    rows, sheet_notes = read_workbook_rows(file.source.content, options.sheet)
-    table = find_table(rows, "row", options.header_row)
+        rows = read_delimited_rows(file.text)
+    else:
+        rows, sheet_notes = read_workbook_rows(file.source.content, options.sheet)
+    if repairer:  # before the header is looked for, whose words can be garbled too
+        rows = repairer.repair_rows(rows)
+    table = find_table(rows, "line" if file.format == "delimited" else "row", options.header_row)
     return replace(table, notes=sheet_notes + table.notes)
 
 
 def read_prose(
-    file: DecodedFile, encoding: str | None, is_only_file: bool
+    file: DecodedFile, encoding: str | None, is_only_file: bool, extractor: Extractor
 ) -> tuple[list[Document], list[str]]:
     """Return the documents in a file that is neither a table nor JSON, and notes on them."""
+    if file.format in ("pdf", "word"):
+        document, notes = extractor.extract(file)
+        return [document], notes
     if file.format == "mail":
         return _read_mail(file.source, encoding)
     if file.format == "conll":
         return conll_to_documents(file.text)
-    if file.format == "text" and is_only_file and (by_line := lines_to_documents(file.text)):
-        return by_line
+    may_be_split = file.format == "text" and is_only_file
+    if may_be_split and (parts := split_chat_log(file.text) or lines_to_documents(file.text)):
+        return parts
 
     text = html_to_text(file.text) if file.format == "html" else file.text
     notes = []
@@ -143,7 +197,7 @@ def choose_document_header(table: Table, options: ReadOptions) -> str | None:
         is_too_long_for_records = most_match(
             table.columns[candidate], lambda cell: len(cell) > MAX_CELL_CHARACTERS, min_fraction=0.2
         )
-        if is_too_long_for_records or (text_header and find_mail_headers(table)):
+        if is_too_long_for_records or (text_header and find_message_headers(table.headers)):
             return candidate
     return None if _is_about_people(table, ignored_header=candidate) else candidate
 
@@ -165,12 +219,13 @@ def _read_mail(source: SourceFile, encoding: str | None) -> tuple[list[Document]
     return mailbox.documents, notes
 
 
-def _classify_items(items: JsonItems, options: ReadOptions) -> FileContent:
+def _classify_items(items: JsonItems, options: ReadOptions, repairer: TextRepairer) -> FileContent:
     may_be_chats = options.kind != "records" and options.text_field is None
     if may_be_chats and (chats := as_chat_items(items)):
         conversations, notes = read_conversations(chats.values, chats.numbers, chats.unit)
+        conversations = list(map(repairer.repair_turns, conversations))
         return FileContent("conversations", conversations=conversations, notes=items.notes + notes)
-    table = items_to_table(items, options.header_row)
+    table = repairer.repair_table(items_to_table(items, options.header_row))
     return _classify_table(replace(table, notes=items.notes + table.notes), options)
 
 
@@ -180,7 +235,7 @@ def _classify_table(table: Table, options: ReadOptions) -> FileContent:
         return FileContent("records", table, notes=table.notes)
     is_guessing = options.kind is None and not options.subject and options.text_field is None
 
-    chats = rows_as_chats(table)
+    chats = rows_as_chats(drop_skipped(table, options.skip))
     if chats and (options.kind == "conversations" or (is_guessing and not _is_about_people(table))):
         conversations, notes = read_conversations(chats, table.row_numbers, table.unit)
         notes.append(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from locket_app.core.formatting import format_count, format_list
@@ -14,9 +15,10 @@ from locket_app.data.readers.cells import (
     strip_terminal_codes,
     to_single_line,
 )
+from locket_app.data.readers.chat_exports import find_message_headers, format_time
 from locket_app.data.readers.headers import find_header, header_key, unknown_column_error
 from locket_app.data.readers.limits import MAX_ITEMS, check_item_count
-from locket_app.data.readers.mail import MAIL_HEADERS, mail_to_document
+from locket_app.data.readers.mail import mail_to_document
 from locket_app.data.readers.placeholders import is_null
 from locket_app.data.readers.table import Table
 from locket_app.data.readers.value_patterns import is_prose, most_match
@@ -127,26 +129,24 @@ def find_prose_header(table: Table) -> str | None:
     return max(prose_headers, key=lambda header: sum(map(len, table.columns[header])), default=None)
 
 
-def find_mail_headers(table: Table) -> dict[str, str]:
-    """Return the table's header for each mail header, if it has "from" and at least one more."""
-    headers = {}
-    for name in MAIL_HEADERS:
-        if header := find_header(name, table.headers):
-            headers[name] = header
-    return headers if "from" in headers and len(headers) > 1 else {}
-
-
 def column_to_documents(table: Table, text_header: str) -> tuple[list[Document], list[str]]:
-    """Return a document for each cell of one column, and a note on the columns that are unused."""
+    """Return a document for each cell of one column, and a note on the columns that are unused.
+
+    If the rows are mails or chat messages, each document starts with its sender and its date.
+    """
     texts = ["" if is_null(cell.strip()) else cell for cell in table.columns[text_header]]
     other_headers = [header for header in table.headers if header != text_header]
-    mail_headers = find_mail_headers(table)
+    mail_headers = find_message_headers(other_headers)
     title_header = _find_title_header(other_headers)
 
     documents = []
     for index, text in enumerate(texts):
         if mail_headers:
-            values = {name: table.columns[header][index] for name, header in mail_headers.items()}
+            values = {
+                name: _first_filled_cell(table, headers, index)
+                for name, headers in mail_headers.items()
+            }
+            values["date"] = format_time(values.get("date", ""))
             documents.append(mail_to_document(values, text))
         elif title_header:
             documents.append(Document(text, to_single_line(table.columns[title_header][index])))
@@ -154,7 +154,8 @@ def column_to_documents(table: Table, text_header: str) -> tuple[list[Document],
             documents.append(Document(text))
 
     notes = []
-    if unused := [header for header in other_headers if header not in mail_headers.values()]:
+    used = {header for headers in mail_headers.values() for header in headers}
+    if unused := [header for header in other_headers if header not in used]:
         notes.append(
             f"Each {table.unit} was read as a document with its text in {text_header!r}, leaving "
             f"out {format_list(unused)}. --text-field or --kind records corrects this."
@@ -192,7 +193,7 @@ def deduplicate_documents(documents: Iterable[Document]) -> tuple[list[Document]
         elif text in documents_by_text:
             duplicate_count += 1
         else:
-            documents_by_text[text] = Document(text, document.title)
+            documents_by_text[text] = replace(document, text=text)
 
     notes = []
     if empty_count:
@@ -200,6 +201,10 @@ def deduplicate_documents(documents: Iterable[Document]) -> tuple[list[Document]
     if duplicate_count:
         notes.append(f"Left out {format_count(duplicate_count, 'exact duplicate')}.")
     return list(documents_by_text.values()), notes
+
+
+def _first_filled_cell(table: Table, headers: Sequence[str], index: int) -> str:
+    return next(filter(str.strip, (table.columns[header][index] for header in headers)), "")
 
 
 def _ends_a_sentence(line: str) -> bool:

@@ -13,6 +13,10 @@ from locket_app.data.readers.limits import MAX_BYTES, MAX_ITEMS, check_byte_coun
 _SYSTEM_FILES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "__pycache__", "icon\r"}
 
 
+class UnreadableFileError(InputError):
+    """A file that gives no text. Among other files, it is only left out, with a note."""
+
+
 @dataclass(frozen=True)
 class SourceFile:
     """One input file, held in memory."""

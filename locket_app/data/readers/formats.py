@@ -9,11 +9,13 @@ from locket_app.core.tables import ZIP_SIGNATURE
 from locket_app.core.text_files import DecodedText, decode_bytes, strip_code_fence
 from locket_app.data.readers.delimited import looks_like_table
 from locket_app.data.readers.documents import looks_like_conll
-from locket_app.data.readers.files import SourceFile
+from locket_app.data.readers.files import SourceFile, UnreadableFileError
 from locket_app.data.readers.json_items import read_json_items
 from locket_app.data.readers.mail import looks_like_mail
 
-Format = Literal["workbook", "json", "delimited", "mail", "html", "conll", "markdown", "text"]
+Format = Literal[
+    "workbook", "pdf", "word", "json", "delimited", "mail", "html", "conll", "markdown", "text"
+]
 
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -23,17 +25,17 @@ _FORMAT_BY_SUFFIX: dict[str, Format] = {
     ".md": "markdown", ".markdown": "markdown",
 }  # fmt: skip
 
-_SAVE_AS_TEXT = "Save it as text or Markdown."
+_SAVE_AS = "Save a document as DOCX or PDF, and a table as XLSX or CSV"
 # Each entry has a pattern for the file's first bytes, the format's name, and advice.
 _UNSUPPORTED_FORMATS = (
-    (rb"%PDF-", "a PDF", _SAVE_AS_TEXT),
-    (rb"\{\\rtf", "an RTF document", _SAVE_AS_TEXT),
+    (re.escape(ZIP_SIGNATURE), "an archive or an office file", f"Unpack it. {_SAVE_AS}."),
+    (rb"\{\\rtf", "an RTF document", "Save it as DOCX, PDF or text."),
     (
         rb"\xd0\xcf\x11\xe0",
         "an old or password-protected Office file",
-        "Save it as XLSX, CSV, EML or text, without a password.",
+        f"{_SAVE_AS}, without a password. Save a mail as EML.",
     ),
-    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*", "a picture", "Save its words as text."),
+    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*", "a picture", "It needs OCR first."),
     (rb"\x1f\x8b|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ", "an archive", "Unpack it first."),
     (rb"SQLite format 3\0|PAR1\x15", "a database", "Save it as XLSX or CSV."),
 )
@@ -42,13 +44,15 @@ _UNSUPPORTED_FORMATS = (
 _JSON_START = re.compile(r'(?:\s++|(?:#|//)[^\n]*+)*+(?:\{\s*+["}]|\[\s*+(?:[{"\]]|\[\s*+["{\d]))')
 _HTML_START = re.compile(r"(?i)\s*+<(?:!doctype html|html)\b")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19\x1c\x1d]")
+_PDF_SIGNATURE = b"%PDF-"
+_PDF_HEADER_BYTES = 1024  # viewers accept other bytes before the signature
 _BINARY_SAMPLE_BYTES = 2000
 _MAX_CONTROL_FRACTION = 0.02
 _JSON_SAMPLE_CHARACTERS = 1000
 
 
-class UnsupportedFormatError(InputError):
-    """A kind of file that Locket does not read. In a folder, such a file is only left out."""
+class UnsupportedFormatError(UnreadableFileError):
+    """A kind of file that Locket does not read."""
 
     def __init__(self, description: str, advice: str) -> None:
         super().__init__(f"This is {description}, which Locket cannot read. {advice}")
@@ -60,14 +64,14 @@ class DecodedFile:
 
     source: SourceFile
     format: Format
-    text: str = field(default="", repr=False)  # empty for a workbook
+    text: str = field(default="", repr=False)  # empty for a binary format
     guessed_encoding: str | None = None
 
 
 def decode_file(file: SourceFile, encoding: str | None) -> DecodedFile:
     """Decode a file and detect its format. `encoding` is the user's choice, if they made one."""
-    if _is_workbook(file):
-        return DecodedFile(file, "workbook")
+    if binary_format := _detect_binary_format(file):
+        return DecodedFile(file, binary_format)
     _refuse_unsupported_format(file.content)
 
     decoded = decode_bytes(file.content, encoding)
@@ -81,19 +85,20 @@ def decode_file(file: SourceFile, encoding: str | None) -> DecodedFile:
     return DecodedFile(file, file_format, text, decoded.encoding if decoded.is_guess else None)
 
 
-def _is_workbook(file: SourceFile) -> bool:
-    if not file.content.startswith(ZIP_SIGNATURE):
-        return False
-    return b"xl/workbook.xml" in file.content or file.suffix == ".xlsx"
+def _detect_binary_format(file: SourceFile) -> Format | None:
+    content = file.content
+    if content.startswith(ZIP_SIGNATURE):
+        # Either can embed the other, but an archive lists its own parts last.
+        if content.rfind(b"word/document") > content.rfind(b"xl/workbook.xml"):
+            return "word"
+        if b"xl/workbook.xml" in content or file.suffix == ".xlsx":
+            return "workbook"
+        return "word" if file.suffix == ".docx" else None
+    header_length = _PDF_HEADER_BYTES if file.suffix == ".pdf" else len(_PDF_SIGNATURE)
+    return "pdf" if _PDF_SIGNATURE in content[:header_length] else None
 
 
 def _refuse_unsupported_format(content: bytes) -> None:
-    if content.startswith(ZIP_SIGNATURE):
-        if b"word/document.xml" in content:
-            raise UnsupportedFormatError("a Word document", _SAVE_AS_TEXT)
-        raise UnsupportedFormatError(
-            "an archive or an office file", "Unpack it, or save it as XLSX or text."
-        )
     for signature, description, advice in _UNSUPPORTED_FORMATS:
         if re.match(signature, content):
             raise UnsupportedFormatError(description, advice)

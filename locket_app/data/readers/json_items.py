@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from locket_app.core.errors import InputError
+from locket_app.data.readers.chat_exports import is_chat_export
 from locket_app.data.readers.conversations import is_conversation
 from locket_app.data.readers.headers import (
     MAX_HEADER_LENGTH,
@@ -67,12 +68,17 @@ def read_json_items(text: str, sheet: str | None = None) -> JsonItems:
     if sheet is not None and "" not in lists:
         chosen = resolve_sheet(sheet, list(lists))
     else:
-        chosen = max(lists, key=lambda path: (_has_name_field(lists[path]), len(lists[path])))
+        chosen = max(lists, key=lambda path: _score_list(lists[path]))
         notes = note_unread_sheets(chosen, list(lists))
     items = lists[chosen]
     may_have_header = bool(items) and isinstance(items[0], list)
     check_item_count(len(items) - 1 if may_have_header else len(items), "items")
     return JsonItems(items, list(range(1, len(items) + 1)), "item", notes)
+
+
+def _score_list(items: list[Any]) -> tuple[bool, bool, int]:
+    """Rank a chat's messages above its participants, and people above other lists."""
+    return is_chat_export(items), _has_name_field(items), len(items)
 
 
 def _check_value_count(text: str) -> None:

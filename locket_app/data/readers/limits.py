@@ -2,13 +2,21 @@
 
 from locket_app.core.errors import InputError
 
-MAX_MEGABYTES = 150  # of all files together, and of a workbook once it is unpacked
+MAX_MEGABYTES = 150  # of all files together, and of a workbook or Word file once unpacked
 MAX_BYTES = MAX_MEGABYTES * 10**6
 MAX_ITEMS = 150_000  # rows, documents or conversations
 MAX_COLUMNS = 200
 MAX_XML_TAGS = 25_000_000  # in a workbook, where a cell takes four to eight
+MAX_WORD_XML_TAGS = 5_000_000
+MAX_PDF_PAGES = 10_000
+MAX_EXTRACTION_MEGABYTES = 1_000  # of memory, for the process that reads PDF and Word files
 MAX_JSON_VALUES = 10_000_000  # in one file, at any depth
 MAX_CELL_CHARACTERS = 2_000  # in a record; a document can be as long as its file
+
+
+def max_extraction_seconds(size: int) -> float:
+    """Return the CPU time that a PDF or Word file of this many bytes may take."""
+    return min(5 + 5 * size / 10**6, 120)
 
 
 def check_byte_count(size: int) -> None:
@@ -27,4 +35,11 @@ def check_column_count(count: int) -> None:
     if count > MAX_COLUMNS:
         raise InputError(
             f"The table has more than {MAX_COLUMNS} columns. Save it with those that you need."
+        )
+
+
+def check_character_count(count: int) -> None:
+    if count > MAX_BYTES:
+        raise InputError(
+            f"The documents hold more than {MAX_BYTES:,} characters. Leave a part of them out."
         )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from email import message_from_bytes
 from email.errors import MessageError
-from email.header import decode_header, make_header
+from email.header import decode_header
 from email.message import Message as MimePart
 from typing import Any
 
@@ -28,6 +28,8 @@ _MAX_PART_DEPTH = 30  # the parser compares each line with every boundary around
 _MBOX_SAMPLE_CHARACTERS = 500
 _HEADER_SAMPLE_CHARACTERS = 20_000
 _MBOX_SEPARATOR = re.compile(rb"(?m)^From \S++ ++\w{3} \w{3} [^\n]*+\n")
+# Mail programs spell a code page in more ways than Python knows: cp-850, ibm-850 or windows-874.
+_CODE_PAGE = re.compile(r"[a-z]++[ _-]?(\d{3,4})")
 _HEADER_BLOCK = re.compile(r"(?:[\w-]++:[^\n]*+\n(?:[ \t][^\n]*+\n)*+){2,}")
 _MAIL_PROGRAM_HEADER = re.compile(r"(?im)^(message-id|mime-version|received):")
 
@@ -82,6 +84,19 @@ def read_mailbox(content: bytes, encoding: str | None) -> Mailbox:
     return reader.mailbox
 
 
+def _decode_as_declared(content: bytes, charset: str) -> str | None:
+    """Return the text, or None if the charset is unknown or does not fit."""
+    charset = charset.removeprefix("x-")
+    # Bytes that are valid UTF-8 are seldom anything else, whatever the mail declares.
+    codec_names = [charset] if content.isascii() else ["utf-8", charset]
+    if code_page := _CODE_PAGE.fullmatch(charset):
+        codec_names.append(f"cp{code_page[1]}")
+    for codec in codec_names:
+        with suppress(ValueError, LookupError):
+            return replace_surrogates(content.decode(codec))
+    return None
+
+
 class _BoundedPart(MimePart):
     """A MIME part that stops the parser at the limits, as the parser builds the mail."""
 
@@ -127,8 +142,16 @@ class _MailReader:
         text = " ".join(value.split())
         if "=?" in text and len(text) <= _MAX_ENCODED_HEADER_LENGTH:  # an RFC 2047 encoded word
             with suppress(MessageError, ValueError, LookupError):  # a bad one is shown as written
-                return replace_surrogates(str(make_header(decode_header(text))))
+                return "".join(self._decode_word(*word) for word in decode_header(text))
         return text
+
+    def _decode_word(self, word: bytes | str, charset: str | None) -> str:
+        if isinstance(word, str):
+            return word
+        if charset is None:  # text between encoded words, which `decode_header` has escaped
+            return replace_surrogates(word.decode("raw-unicode-escape"))
+        text = _decode_as_declared(word, charset)
+        return self._decode(word) if text is None else text
 
     def _body_text(self, part: MimePart) -> str:
         """Return the text of a MIME part and of the parts inside it, without attachments."""
@@ -155,14 +178,8 @@ class _MailReader:
         return next(filter(None, map(self._body_text, children)), "")
 
     def _decode_payload(self, payload: bytes, declared_charset: str) -> str:
-        if self._encoding:
-            return self._decode(payload)
-        # Bytes that are valid UTF-8 are seldom anything else, whatever the mail declares.
-        charsets = [declared_charset] if payload.isascii() else ["utf-8", declared_charset]
-        for charset in charsets:
-            with suppress(ValueError, LookupError):
-                return replace_surrogates(payload.decode(charset))
-        return self._decode(payload)
+        text = None if self._encoding else _decode_as_declared(payload, declared_charset)
+        return self._decode(payload) if text is None else text
 
     def _decode(self, content: bytes) -> str:
         decoded = decode_bytes(content, self._encoding)

@@ -1,52 +1,122 @@
-"""Reads a file's texts exactly as they were given, so that the scrubber's offsets fit them."""
+"""Reads a file's texts for the scrubber: all of them, in their order, and not normalised."""
+
+from dataclasses import dataclass, field
 
 from locket_app.core.errors import InputError
 from locket_app.core.text_files import replace_surrogates
-from locket_app.data.dataset import ReadOptions
+from locket_app.data.dataset import Document, ReadOptions
+from locket_app.data.readers.chat_exports import find_message_headers
 from locket_app.data.readers.content import (
+    FileContent,
     as_chat_items,
+    asks_for_table,
     choose_document_header,
+    decode_as_asked,
+    drop_skipped,
+    note_encoding,
+    read_items,
     read_prose,
     read_table,
 )
-from locket_app.data.readers.conversations import format_transcript, read_turns
-from locket_app.data.readers.documents import find_text_header, rows_to_texts
+from locket_app.data.readers.conversations import format_transcript, read_turns, rows_as_chats
+from locket_app.data.readers.documents import column_to_documents, find_text_header, rows_to_texts
+from locket_app.data.readers.extraction import Extractor
 from locket_app.data.readers.files import SourceFile
-from locket_app.data.readers.formats import TEXT_SUFFIXES, decode_file
-from locket_app.data.readers.json_items import JsonItems, read_json_items
+from locket_app.data.readers.formats import TEXT_SUFFIXES
+from locket_app.data.readers.garbled_text import TextRepairer
+from locket_app.data.readers.headers import find_header
+from locket_app.data.readers.json_items import JsonItems
 from locket_app.data.readers.json_table import items_to_table
 from locket_app.data.readers.table import Table
 
 
-def read_raw_texts(source: SourceFile, text_field: str | None, encoding: str | None) -> list[str]:
-    """Return one text for each item, row or mail, or the whole of a text file."""
-    file = decode_file(source, encoding)
+def read_raw_texts(
+    source: SourceFile,
+    options: ReadOptions,
+    is_only_file: bool,
+    extractor: Extractor,
+    as_given: bool,
+) -> FileContent:
+    """Return one document for each item, row or mail, or for the whole of another file.
+
+    With `as_given`, a text that stands in the file is not changed, so that offsets fit it.
+    """
+    file = decode_as_asked(source, options, is_only_file)
+    reader = _TextReader(options, as_given, note_encoding(file))
+    is_named_as_text = source.suffix in TEXT_SUFFIXES and not asks_for_table(options)
     if file.format == "json":
-        return _item_texts(read_json_items(file.text), text_field)
-    is_named_as_text = source.suffix in TEXT_SUFFIXES and text_field is None
-    if file.format == "workbook" or (file.format == "delimited" and not is_named_as_text):
-        return _table_texts(read_table(file, ReadOptions()), text_field)
-    if is_named_as_text or file.format in ("text", "markdown"):
-        return [file.text]
-    documents, _ = read_prose(file, encoding, is_only_file=False)
-    return [document.text for document in documents]
+        texts = reader.read_items(read_items(file, options))
+    elif file.format == "workbook" or (file.format == "delimited" and not is_named_as_text):
+        texts = reader.read_table(read_table(file, options, None if as_given else reader.repairer))
+    elif file.text and (is_named_as_text or file.format in ("text", "markdown")):
+        texts = [file.text]
+    else:
+        documents, notes = read_prose(
+            file, options.encoding, is_only_file=False, extractor=extractor
+        )
+        texts = [document.text for document in documents]
+        reader.notes += notes
+    if not as_given:
+        texts = list(map(reader.repairer.repair, texts))
+    notes = reader.notes + reader.repairer.notes
+    return FileContent("documents", documents=list(map(Document, texts)), notes=notes)
 
 
-def _item_texts(items: JsonItems, text_field: str | None) -> list[str]:
-    # The plain case builds no table, so that no other field can make it fail.
-    field = text_field or "text"
-    texts = [item.get(field) if isinstance(item, dict) else item for item in items.values]
-    if all(isinstance(text, str) for text in texts):
-        return [replace_surrogates(str(text)) for text in texts]
-    if text_field is None and (chats := as_chat_items(items)):
-        return [format_transcript(read_turns(chat)) for chat in chats.values]
+@dataclass
+class _TextReader:
+    """Turns JSON items or a table into texts, and collects the notes on them."""
 
-    table = items_to_table(items, header_row=None)
-    _check_no_item_dropped(items, table)
-    if find_text_header(table.headers, text_field) == field:
-        _check_all_have_field(items, field)
-        return table.columns[field]
-    return _table_texts(table, text_field)
+    options: ReadOptions
+    as_given: bool
+    notes: list[str]
+    repairer: TextRepairer = field(default_factory=TextRepairer)
+
+    def read_items(self, items: JsonItems) -> list[str]:
+        options = self.options
+        self.notes += items.notes
+        name = options.text_field or "text"
+        wants_rows = options.kind == "records" or options.subject or find_header(name, options.skip)
+        first_item = next(iter(items.values), None)
+        is_message = isinstance(first_item, dict) and self._adds_senders(list(first_item))
+        # The plain case builds no table, so that no other field can make it fail.
+        texts = [item.get(name) if isinstance(item, dict) else item for item in items.values]
+        if not wants_rows and not is_message and all(isinstance(text, str) for text in texts):
+            return [replace_surrogates(str(text)) for text in texts]
+        may_be_chats = options.kind != "records" and options.text_field is None
+        if may_be_chats and (chats := as_chat_items(items)):
+            return [format_transcript(read_turns(chat)) for chat in chats.values]
+
+        table = items_to_table(items, options.header_row)
+        _check_no_item_dropped(items, table)
+        has_field = find_text_header(table.headers, options.text_field) == name
+        if has_field and not wants_rows and not self._adds_senders(table.headers):
+            # In a chat export, a message with only a picture has no text.
+            if items.unit == "line" or not find_message_headers(table.headers):
+                _check_all_have_field(items, name)
+            return table.columns[name]
+        return self.read_table(table)
+
+    def read_table(self, table: Table) -> list[str]:
+        options = self.options
+        self.notes += table.notes
+        if table.row_count == 0:
+            return []
+        header = None if options.kind == "records" else choose_document_header(table, options)
+        chats = None
+        if options.kind == "conversations":
+            chats = rows_as_chats(drop_skipped(table, options.skip))
+        if chats:
+            return [format_transcript(read_turns(chat)) for chat in chats]
+        if header and not self._adds_senders(table.headers):
+            return table.columns[header]
+        kept = drop_skipped(self.repairer.repair_table(table), options.skip)
+        if header is None or header not in kept.columns:
+            return rows_to_texts(kept)
+        documents, _ = column_to_documents(kept, header)
+        return [document.text for document in documents]
+
+    def _adds_senders(self, headers: list[str]) -> bool:
+        return not self.as_given and bool(find_message_headers(headers))
 
 
 def _check_no_item_dropped(items: JsonItems, table: Table) -> None:
@@ -59,18 +129,11 @@ def _check_no_item_dropped(items: JsonItems, table: Table) -> None:
         )
 
 
-def _check_all_have_field(items: JsonItems, field: str) -> None:
+def _check_all_have_field(items: JsonItems, name: str) -> None:
     """Refuse an object without the field, whose empty result would pass for a clean text."""
     for number, item in zip(items.numbers, items.values, strict=True):
-        if isinstance(item, dict) and field not in item:
+        if isinstance(item, dict) and name not in item:
             raise InputError(
-                f"{items.unit.title()} {number} has no field {field!r}. "
+                f"{items.unit.title()} {number} has no field {name!r}. "
                 "Add it, or name another with --text-field."
             )
-
-
-def _table_texts(table: Table, text_field: str | None) -> list[str]:
-    if table.row_count == 0:
-        return []
-    header = choose_document_header(table, ReadOptions(text_field=text_field))
-    return table.columns[header] if header else rows_to_texts(table)

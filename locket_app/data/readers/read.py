@@ -1,9 +1,9 @@
 """Reads a user's files, in memory, into a dataset to train on or into texts to scrub."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import TypeVar
 
 from locket_app.core.errors import InputError
 from locket_app.core.formatting import format_list
@@ -11,8 +11,8 @@ from locket_app.core.text_files import codec_name
 from locket_app.data.dataset import Dataset, Kind, ReadOptions
 from locket_app.data.readers.content import FileContent, read_content
 from locket_app.data.readers.documents import deduplicate_documents
-from locket_app.data.readers.files import SourceFile, digest_files, load_files
-from locket_app.data.readers.formats import UnsupportedFormatError
+from locket_app.data.readers.extraction import Extractor
+from locket_app.data.readers.files import SourceFile, UnreadableFileError, digest_files, load_files
 from locket_app.data.readers.limits import check_byte_count, check_item_count
 from locket_app.data.readers.raw_texts import read_raw_texts
 from locket_app.data.readers.records import read_records
@@ -27,7 +27,6 @@ _EXPECTED_CONTENT: dict[Kind, str] = {
     "conversations": "OpenAI or ShareGPT chats in which the assistant answers",
 }
 
-_Result = TypeVar("_Result", bound=Sized)
 _NamedContent = tuple[str, FileContent]  # with the name of its file
 
 
@@ -38,16 +37,10 @@ def read_dataset(
 
     With `keep_rows`, a table's dataset also has each person's rows, as a record store needs them.
     """
-    # A web form sends an empty field where a command line sends none.
-    options = replace(
-        options,
-        sheet=options.sheet or None,
-        text_field=options.text_field or None,
-        encoding=codec_name(options.encoding) if options.encoding else None,
-    )
+    options = _normalize_options(options)
     is_only_file = len(files) == 1
-    contents, unsupported = _read_files(
-        files, lambda file: read_content(file, options, is_only_file)
+    contents, unreadable_notes = _read_files(
+        files, lambda file, extractor: read_content(file, options, is_only_file, extractor)
     )
     kind = options.kind or _most_common_kind(contents)
     kept = []
@@ -58,13 +51,9 @@ def read_dataset(
         else:
             left_out.append(name)
 
-    notes = _collect_notes(kept or contents, name_files=not is_only_file)
+    notes = _collect_notes(kept or contents, name_files=not is_only_file) + unreadable_notes
     if not kept:
         raise _no_data_error(kind, options, notes)
-    if unsupported:
-        notes.append(
-            f"Left out, because Locket cannot read their formats: {format_list(unsupported)}."
-        )
     if left_out:
         notes.append(
             f"Left out, because they hold no {kind}: {format_list(left_out)}. "
@@ -82,44 +71,65 @@ def read_dataset(
 
 
 def read_texts(
-    files: Sequence[SourceFile], text_field: str | None = None, encoding: str | None = None
-) -> list[str]:
-    """Return every text as it was given and in its order, the empty and repeated ones too."""
-    codec = codec_name(encoding) if encoding else None
-    results, _ = _read_files(files, lambda file: read_raw_texts(file, text_field or None, codec))
-    return [text for _, texts in results for text in texts]
+    files: Sequence[SourceFile], options: ReadOptions = _DEFAULT_OPTIONS, *, as_given: bool = True
+) -> tuple[list[str], list[str]]:
+    """Return every text in its order, the empty and repeated ones too, and notes on the files.
+
+    With `as_given`, no text is repaired, and a message does not get its sender in front.
+    """
+    options = _normalize_options(options)
+    is_only_file = len(files) == 1
+    contents, unreadable_notes = _read_files(
+        files,
+        lambda file, extractor: read_raw_texts(file, options, is_only_file, extractor, as_given),
+    )
+    texts = [document.text for _, content in contents for document in content.documents]
+    return texts, _collect_notes(contents, name_files=not is_only_file) + unreadable_notes
+
+
+def _normalize_options(options: ReadOptions) -> ReadOptions:
+    # A web form sends an empty field where a command line sends none.
+    return replace(
+        options,
+        sheet=options.sheet or None,
+        text_field=options.text_field or None,
+        encoding=codec_name(options.encoding) if options.encoding else None,
+    )
 
 
 def _read_files(
-    files: Sequence[SourceFile], read_file: Callable[[SourceFile], _Result]
-) -> tuple[list[tuple[str, _Result]], list[str]]:
-    """Return each file's name and result, and the names of the files in unsupported formats."""
+    files: Sequence[SourceFile], read_file: Callable[[SourceFile, Extractor], FileContent]
+) -> tuple[list[_NamedContent], list[str]]:
+    """Return each file's name and content, and notes on the files that cannot be read."""
     if not files:
         raise InputError("There is no file to read. Choose a file or a folder.")
     check_byte_count(sum(len(file.content) for file in files))
     check_item_count(len(files), "files")
 
-    results = []
-    unsupported = []
+    contents = []
+    unreadable: dict[str, list[str]] = {}  # the files' names, by the reason
     item_count = 0
-    for file in files:
-        try:
-            result = read_file(file)
-        except UnsupportedFormatError as error:
-            unsupported.append((file.name, str(error)))
-            continue
-        except InputError as error:
-            raise InputError(f"{file.name}: {error}") from None
-        except RecursionError:
-            raise InputError(f"{file.name}: The data is nested too deeply. Flatten it.") from None
-        results.append((file.name, result))
-        item_count += len(result)
-        check_item_count(item_count, "rows, documents or conversations")
+    with closing(Extractor()) as extractor:
+        for file in files:
+            try:
+                content = read_file(file, extractor)
+            except UnreadableFileError as error:
+                unreadable.setdefault(str(error), []).append(file.name)
+                continue
+            except InputError as error:
+                raise InputError(f"{file.name}: {error}") from None
+            except RecursionError:
+                message = f"{file.name}: The data is nested too deeply. Flatten it."
+                raise InputError(message) from None
+            contents.append((file.name, content))
+            item_count += len(content)
+            check_item_count(item_count, "rows, documents or conversations")
 
-    if not results:
-        name, message = unsupported[0]
-        raise InputError(f"{name}: {message}")
-    return results, [name for name, _ in unsupported]
+    if not contents:
+        reason, names = next(iter(unreadable.items()))
+        raise InputError(f"{names[0]}: {reason}")
+    notes = [f"Left out {format_list(names)}. {reason}" for reason, names in unreadable.items()]
+    return contents, notes
 
 
 def _most_common_kind(contents: Sequence[_NamedContent]) -> Kind:

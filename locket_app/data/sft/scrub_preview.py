@@ -22,17 +22,17 @@ _SAMPLE_TEXT_CHARACTERS = 700
 
 
 def read_texts_to_scrub(
-    files: Sequence[SourceFile], options: ReadOptions
-) -> tuple[list[str], dict[str, EntityType]]:
-    """Return the files' texts, and the private columns' values if they hold a table of people."""
-    texts = read_texts(files, options.text_field, options.encoding)
+    files: Sequence[SourceFile], options: ReadOptions, *, as_given: bool
+) -> tuple[list[str], dict[str, EntityType], list[str]]:
+    """Return the files' texts, the private values of any table of people in them, and notes."""
+    texts, notes = read_texts(files, options, as_given=as_given)
     if not any(text.strip() for text in texts):
-        return texts, {}
+        return texts, {}, notes
     dataset = read_dataset(files, options)
     # A column that holds the texts themselves is to be searched, and not masked whole.
     text_column_name = options.text_field or "text"
     other_columns = [column for column in dataset.columns if column.name != text_column_name]
-    return texts, collect_private_values(replace(dataset, columns=other_columns))
+    return texts, collect_private_values(replace(dataset, columns=other_columns)), notes
 
 
 def build_scrub_preview(

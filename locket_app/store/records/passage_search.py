@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from locket_app.core.formatting import format_positions
 from locket_app.store.records.inverted_index import InvertedIndex, Occurrences
 from locket_app.store.records.passage_query import PassageQuery, find_subject, parse_query
-from locket_app.store.records.passages import split_passages
+from locket_app.store.records.passages import find_pages, split_passages
 from locket_app.store.records.prompt import SearchResult, Source, format_document
 from locket_app.store.records.record_store import StoredDocument
 
@@ -262,7 +263,11 @@ class PassageIndex:
 
     def _build_source(self, row: int) -> Source:
         document = self._documents[row]
-        location = f"{document.location}, passage {row - self._openings[row] + 1}"
+        opening = self._openings[row]
+        location = document.location
+        if pages := find_pages(document.text, self._passages[opening : row + 1]):
+            location += f", {format_positions('page', pages)}"
+        location += f", passage {row - opening + 1}"
         return Source(document.id, _shorten_title(document), location, self._passages[row])
 
 

@@ -4,7 +4,11 @@ Lengths are in characters, so that they also hold for long links and for text wi
 """
 
 import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
 
+PAGE_BREAK = "\f"
 MAX_PASSAGE_LENGTH = 480  # about 80 words
 _MAX_OPENING_LENGTH = 400
 _MIN_PASSAGE_LENGTH = 160
@@ -48,6 +52,24 @@ def split_passages(text: str) -> list[str]:
         end = _find_break(text, _MIN_OPENING_LENGTH, _MAX_OPENING_LENGTH)
         passages = [text[:end], *_split_at_breaks(text[end:])]
     return [line for passage in passages if (line := " ".join(passage.split()))]
+
+
+def find_pages(text: str, passages: Sequence[str]) -> range:
+    """Return the pages of the last of `passages`, which are the text's first ones.
+
+    The range is empty if the text has no page breaks.
+    """
+    if PAGE_BREAK not in text:
+        return range(0)
+    page_ends = list(accumulate(map(_count_visible, text.split(PAGE_BREAK))))
+    end = sum(map(_count_visible, passages))
+    start = end - _count_visible(passages[-1])
+    return range(bisect_right(page_ends, start) + 1, bisect_right(page_ends, end - 1) + 2)
+
+
+def _count_visible(text: str) -> int:
+    """Count what a text and its passages have in common: all but white space."""
+    return sum(map(len, text.split()))
 
 
 def _shorten_header(header: str) -> tuple[str, str]:

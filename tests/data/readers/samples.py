@@ -7,7 +7,7 @@ import json
 import openpyxl
 
 from locket_app.data.dataset import ReadOptions
-from locket_app.data.readers.read import SourceFile, read_dataset
+from locket_app.data.readers.read import SourceFile, read_dataset, read_texts
 
 HEADER = ["name", "phone", "PostalCode", "note"]
 
@@ -29,6 +29,11 @@ def as_files(name, content):
 
 def read_file(name, content, **options):
     return read_dataset(as_files(name, content), ReadOptions(**options))
+
+
+def texts_to_scrub(name, content, as_given=True, **options):
+    texts, _ = read_texts(as_files(name, content), ReadOptions(**options), as_given=as_given)
+    return texts
 
 
 def read_table(content, name="people.csv", **options):

@@ -5,17 +5,16 @@ import random
 import pytest
 
 from locket_app.core.errors import InputError
-from locket_app.data.readers.read import read_texts
 from tests.data.readers.samples import (
     HEADER,
     ROWS,
     as_csv,
-    as_files,
     as_xlsx,
     document_texts,
     full_names,
     read_file,
     read_table,
+    texts_to_scrub,
 )
 
 
@@ -60,7 +59,7 @@ def test_a_chosen_encoding_replaces_the_guess():
     dataset = read_table(content, encoding="Windows-1250")
     assert full_names(dataset) == ["Michał Wałęsa"]
     assert dataset.notes == ["Text was read as cp1250, which was chosen with --encoding."]
-    assert read_texts(as_files("a.csv", content), encoding="cp1250") == [
+    assert texts_to_scrub("a.csv", content, encoding="cp1250") == [
         "name: Michał Wałęsa\ncity: Łódź"
     ]
 
@@ -75,4 +74,4 @@ def test_an_unknown_encoding_is_refused_even_for_a_workbook():
     with pytest.raises(InputError, match="not a known text encoding"):
         read_table(workbook, encoding="nope")
     with pytest.raises(InputError, match="not a known text encoding"):
-        read_texts(as_files("a.xlsx", workbook), encoding="nope")
+        texts_to_scrub("a.xlsx", workbook, encoding="nope")

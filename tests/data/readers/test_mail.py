@@ -46,3 +46,14 @@ def test_a_mail_that_declares_no_charset_gets_a_note_and_can_be_corrected():
     assert document_texts(read_file("a.eml", content, encoding="cp850")) == [
         "From: Jürgen <j@example.com>\nSubject: Hi\n\nAsk Jürgen Böhm"
     ]
+
+
+@pytest.mark.parametrize("charset", ["cp-850", "IBM-850", "x-cp850", "windows-850"])
+def test_a_code_page_is_known_however_it_is_spelt(charset):
+    mail = (
+        f"From: =?{charset}?Q?J=81rgen?= <j@example.com>\n"
+        f'Content-Type: text/plain; charset="{charset}"\n\nTell Jürgen Böhm.'
+    )
+    dataset = read_file("a.eml", mail.encode("cp850"))
+    assert document_texts(dataset) == ["From: Jürgen <j@example.com>\n\nTell Jürgen Böhm."]
+    assert dataset.notes == []

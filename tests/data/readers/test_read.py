@@ -133,8 +133,9 @@ def as_zip(name, content):
 
 
 REFUSED_FILES = {
-    "a.pdf": (lambda: b"%PDF-1.7", "a PDF"),
-    "a.docx": (lambda: as_zip("word/document.xml", ""), "Word"),
+    "a.pdf": (lambda: b"%PDF-1.7", "PDF is damaged"),
+    "a.docx": (lambda: as_zip("word/document.xml", ""), "Word file is damaged"),
+    "a.doc": (lambda: b"\xd0\xcf\x11\xe0", "DOCX"),
     "a.xls": (lambda: b"\xd0\xcf\x11\xe0", "XLSX"),
     "junk.csv": (lambda: bytes(range(256)), "binary"),
     "cut.xlsx": (lambda: as_zip("xl/workbook.xml", "")[:40], "Save it again"),
@@ -198,7 +199,7 @@ def test_any_content_is_read_or_refused(content, name):
     with suppress(InputError):
         assert read_dataset([SourceFile(name, content)]).count
     with suppress(InputError):
-        "".join(read_texts([SourceFile(name, content)])).encode()
+        "".join(read_texts([SourceFile(name, content)])[0]).encode()
 
 
 def test_reading_loads_no_torch():
