@@ -14,7 +14,13 @@ from locket_app.core.formatting import format_list
 from locket_app.core.text_files import normalize_newlines
 from locket_app.data.dataset import Document
 from locket_app.data.readers.conversations import is_message
-from locket_app.data.readers.headers import find_header, header_key, header_meaning, header_words
+from locket_app.data.readers.headers import (
+    find_header,
+    header_key,
+    header_meaning,
+    header_words,
+    parse_name_header,
+)
 from locket_app.data.readers.html_text import html_to_text
 from locket_app.data.readers.limits import (
     MAX_COLUMNS,
@@ -23,7 +29,7 @@ from locket_app.data.readers.limits import (
     check_item_count,
 )
 from locket_app.data.readers.mail import MAIL_HEADERS
-from locket_app.data.readers.vocabulary import TEXT_FIELDS
+from locket_app.data.readers.vocabulary import SUBJECT_ROLES, TEXT_FIELDS
 
 _SENDER_WORDS = {"from", "sender", "speaker"}
 # Much else has an author or a user, so these mark a message only beside a time.
@@ -43,13 +49,14 @@ _PIECE_LABEL_KEYS = ("url", "href", "name", "userid")  # of a link, an emoji or 
 _LIST_WORDS = {"message", "messages", "chat", "conversation", "dialog", "dialogue", "turns"}
 _PERSONAL_MEANINGS = {"email", "phone", "date_of_birth", "address"}
 
+_NAME_RANK, _PLAIN_RANK, _ID_RANK = 1, 2, 3  # as of `sender_name`, `sender` and `sender_id`
 _SAMPLE_SIZE = 50
 _MAX_WRAPPER_DEPTH = 4
 _MIN_ROLE_FRACTION = 0.8  # with this many speakers such as "user", a chat is with an assistant
 _UNIX_TIME = re.compile(r"(1\d{9})(?:\d{3}|\d{6})?(?:\.\d+)?")  # in seconds, or in parts of one
 # The start of a line such as "[12/03/24, 10:00:05] Ann Lee: Hi" or "12/03/24, 10:00 - Ann Lee: Hi".
-_LOG_TIME = r"\u200e?\[?(?:\d{1,4}[./-] ?\d\d?[./-] ?\d{1,4}[,.]?[ T])?\d\d?[:.]\d\d\b"
-_LOG_MESSAGE = re.compile(rf"{_LOG_TIME}[^\n]{{0,80}}?[^\W\d][^\n]{{0,30}}?[:>] ")
+_LOG_TIME = r"\u200e?\[?(?:\d{1,4}[./-] ?\d\d?[./-] ?\d{1,4}[,.]?[\sT])?\d\d?[:.]\d\d\b"
+_LOG_MESSAGE = re.compile(rf"{_LOG_TIME}[^\n]{{0,80}}?[^\W\d][^\n]{{0,30}}?[:>]\s")
 _LOG_ENTRY_BREAK = re.compile(rf"\n(?={_LOG_TIME})")
 _MIN_LOG_MESSAGES = 3
 
@@ -69,8 +76,9 @@ def find_message_headers(fields: Iterable[str]) -> dict[str, list[str]]:
     if not is_mail and (_has_personal_field(others) or not (has_sender or times)):
         return {}
 
-    # A plain name beside a sender's id is the sender's.
-    ranks |= {header: 3 for header in others if header_key(header) in ("name", "displayname")}
+    if min(ranks.values()) == _ID_RANK:  # a plain name beside it is the sender's
+        names = [header for header in others if header_key(header) in ("name", "displayname")]
+        ranks |= dict.fromkeys(names, _NAME_RANK)
     senders = sorted(ranks, key=lambda header: ranks[header])
     return found | {"from": senders, "date": found.get("date", times)}
 
@@ -127,16 +135,16 @@ def split_chat_log(text: str) -> tuple[list[Document], list[str]] | None:
 
 
 def _rank_sender(words: Sequence[str]) -> int:
-    """Return 1 for a sender's name, 2 for a plain sender, 4 for an id, and 0 for other fields."""
+    """Return the rank of a field that says who sent a message, or 0 for any other field."""
     if not words or words[0] not in _SENDER_OR_AUTHOR_WORDS:
         return 0
     qualifiers = set(words[1:]) - _AUTHOR_WORDS
     if not qualifiers:
-        return 2
+        return _PLAIN_RANK
     if qualifiers <= _NAME_WORDS:
-        return 1
+        return _NAME_RANK
     # Reviews and other rows have a `user_id` too.
-    return 4 if words[0] != "user" and qualifiers <= _ID_WORDS else 0
+    return _ID_RANK if words[0] != "user" and qualifiers <= _ID_WORDS else 0
 
 
 def _is_time(words: Sequence[str]) -> bool:
@@ -148,7 +156,13 @@ def _first_word(header: str) -> str:
 
 
 def _has_personal_field(headers: Iterable[str]) -> bool:
-    return any(header_meaning(header) in _PERSONAL_MEANINGS for header in headers)
+    """Return whether a field shows a row to be about a person, as `patient_name` does."""
+    for header in headers:
+        name = parse_name_header(header)
+        is_subject = name and (name.role in SUBJECT_ROLES or name.part != "full")
+        if is_subject or header_meaning(header) in _PERSONAL_MEANINGS:
+            return True
+    return False
 
 
 def _has_sender(entry: Any) -> bool:

@@ -197,7 +197,7 @@ def choose_document_header(table: Table, options: ReadOptions) -> str | None:
         is_too_long_for_records = most_match(
             table.columns[candidate], lambda cell: len(cell) > MAX_CELL_CHARACTERS, min_fraction=0.2
         )
-        if is_too_long_for_records or (text_header and find_message_headers(table.headers)):
+        if is_too_long_for_records or (text_header and _holds_messages(table, text_header)):
             return candidate
     return None if _is_about_people(table, ignored_header=candidate) else candidate
 
@@ -262,6 +262,15 @@ def _classify_table(table: Table, options: ReadOptions) -> FileContent:
             "To read it as documents, use --text-field."
         )
     return FileContent("records", table, notes=notes)
+
+
+def _holds_messages(table: Table, text_header: str) -> bool:
+    """Return whether the rows are mails, or are messages that name nobody but their senders."""
+    senders = find_message_headers(table.headers).get("from")
+    if not senders:
+        return False
+    is_mail = find_header("from", senders) is not None
+    return is_mail or not _is_about_people(table.drop_columns(senders), text_header)
 
 
 def _is_about_people(table: Table, ignored_header: str | None = None) -> bool:

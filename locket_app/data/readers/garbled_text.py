@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from locket_app.core.messages import Message
 from locket_app.core.tables import Row
+from locket_app.core.unicode import normalize_unicode
 from locket_app.data.dataset import Document
 from locket_app.data.readers.cells import is_binary_column
 from locket_app.data.readers.headers import number_duplicates
@@ -53,9 +54,15 @@ class TextRepairer:
 
 
 def _fix_encoding(text: str) -> str:
-    if text.isascii():
-        return text
+    """Repair each line by itself, because a text can join parts that were saved differently."""
+    return text if text.isascii() else "\n".join(map(_fix_line, text.split("\n")))
+
+
+def _fix_line(line: str) -> str:
+    if line.isascii():
+        return line
     from ftfy import fix_encoding  # here, because it is slow to import
 
-    # By line, because one text can join parts that were saved in different ways.
-    return "\n".join(line if line.isascii() else fix_encoding(line) for line in text.split("\n"))
+    composed = normalize_unicode("NFC", line)
+    repaired = fix_encoding(composed)
+    return line if repaired == composed else repaired

@@ -16,7 +16,7 @@ MAX_CELL_CHARACTERS = 2_000  # in a record; a document can be as long as its fil
 
 def max_extraction_seconds(size: int) -> float:
     """Return the CPU time that a PDF or Word file of this many bytes may take."""
-    return min(5 + 5 * size / 10**6, 120)
+    return min(5 + 10 * size / 10**6, 120)
 
 
 def check_byte_count(size: int) -> None:

@@ -85,6 +85,9 @@ EXPORTS = {
             "content": {"msgtype": "m.text", "body": text},
         }
     ),
+    "name beside an id": each(
+        lambda who, text: {"sender_id": 7, "name": who, "created_at": 1700000000, "text": text}
+    ),
     "wrapped": [
         {
             "conversation": {
@@ -128,6 +131,14 @@ def test_reviews_and_people_are_not_chats():
     assert document_texts(read_file("a.jsonl", as_jsonl(review, review))) == ["Good soup"]
     person = {"name": "Ann Lee", "phone": "555-0101", "messages": TELEGRAM}
     assert read_file("a.json", json.dumps([person])).kind == "records"
+
+
+@pytest.mark.parametrize("header", ["patient_name", "name"])
+def test_signed_notes_about_people_stay_records(header):
+    note = {header: "Ann Lee", "author": "Bo Li", "date": "2024-01-31", "text": "Slept well"}
+    assert [record.name for record in read_file("a.jsonl", as_jsonl(note, note)).records][:1] == [
+        "Ann Lee"
+    ]
 
 
 def test_the_flags_correct_a_chat():

@@ -27,6 +27,10 @@ def test_a_garbled_file_reads_like_a_clean_one_with_a_note(name):
     assert repaired.notes[1:] == clean.notes
 
 
+def test_garbled_letters_are_repaired_when_they_are_decomposed():
+    assert document_texts(read_file("a.txt", "ZoA\u0303«")) == ["Zoë"]
+
+
 def test_sound_text_is_not_changed():
     text = "SÃO PAULO, IRMÃ, «Ça va?», 5 µm², ½ × 3, ﬁ, &amp; “naïve”"
     assert document_texts(read_file("a.md", text)) == [text]
