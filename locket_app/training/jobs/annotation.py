@@ -34,7 +34,7 @@ def find_spans(
     """
     file = job_spans_file(spans_path)
     digest_line = _encode_digest(dataset)
-    all_spans = _read_saved_spans(file, digest_line, needs_digest=dataset.kind == "records")
+    all_spans = _read_saved_spans(file, digest_line)
     lines = [digest_line, *map(_encode_line, all_spans)]
     saved_at = time.monotonic()
     try:
@@ -55,20 +55,14 @@ def _encode_digest(dataset: Dataset) -> bytes:
     return f"sha256:{digest}\n".encode()
 
 
-def _read_saved_spans(
-    file: PrivateFile, digest_line: bytes, needs_digest: bool
-) -> list[_UnitSpans]:
-    """Return the saved spans, unless they are offsets into other texts.
+def _read_saved_spans(file: PrivateFile, digest_line: bytes) -> list[_UnitSpans]:
+    """Return the saved spans, unless they may be offsets into other texts.
 
-    Earlier releases wrote no digest, and made other records of some tables.
+    Another release may have read the files differently. Its offsets would leave values unmasked.
     """
     try:
-        content = file.read()
-        if needs_digest and not content.startswith(digest_line):
-            return []
-        # An earlier release appended to the file, so its last line may be unfinished.
-        *complete_lines, _unfinished_line = content.removeprefix(digest_line).split(b"\n")
-        return [_decode_line(line) for line in complete_lines]
+        first_line, *lines = file.read().splitlines(keepends=True)
+        return list(map(_decode_line, lines)) if first_line == digest_line else []
     except (FileNotFoundError, ValueError, TypeError):
         return []  # a damaged file costs only the time to search again
 

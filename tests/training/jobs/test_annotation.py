@@ -8,19 +8,6 @@ from locket_app.training.jobs.annotation import find_spans
 from tests.tiny import PEOPLE_CSV
 
 
-def test_the_search_resumes_after_the_last_complete_line(home, tmp_path):
-    dataset = read_dataset([SourceFile("note.md", b"Odile called.")])
-    spans_file = tmp_path / "spans"
-    spans_file.write_text('[[[0, 4, "PERSON"]]]\n[[[0, ')
-    seal = home.sealing_secret.get_or_create().seal
-
-    spans = find_spans(dataset, Scrubber(), spans_file, no_progress, seal)
-
-    assert spans == [[[Span(0, 4, "PERSON")]]]
-    assert not spans_file.exists()
-    assert b"PERSON" not in (tmp_path / "spans.sealed").read_bytes()
-
-
 def test_saved_spans_are_used_only_for_the_same_cells(home, tmp_path):
     spans_file = tmp_path / "spans"
     spans_file.write_text('[[[0, 4, "PERSON"]]]\n')  # of an earlier release's first record
@@ -33,6 +20,8 @@ def test_saved_spans_are_used_only_for_the_same_cells(home, tmp_path):
 
     spans = search(PEOPLE_CSV, deny=["Takoradi"])
     assert spans == [[[]], [[Span(0, 8, "PRIVATE_VALUE")]], [[]]]
+    assert not spans_file.exists()
+    assert b"PRIVATE_VALUE" not in (tmp_path / "spans.sealed").read_bytes()
     # Without the deny list, the same result can only come from the file.
     assert search(PEOPLE_CSV) == spans
     assert search(PEOPLE_CSV.replace("Takoradi", "Accra")) == [[[]], [[]], [[]]]
