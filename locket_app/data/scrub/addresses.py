@@ -114,6 +114,7 @@ _ANCHOR = regex.compile(
 _NAME_AND_NUMBER = regex.compile(
     rf"\b(?P<before>{_HOUSE} (?:{_ANY_WORD} ){{0,3}})?(?P<name>{_ANY_WORD}) (?P<house>{_HOUSE})"
 )
+_HOUSE_IN_SENTENCE = regex.compile(r"(?<=\p{Ll}:? )\d")
 
 # --- What surrounds an anchor ---
 
@@ -164,6 +165,11 @@ def find_addresses(
 def _iter_anchors(text: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
     for match in _ANCHOR.finditer(text):
         yield match.span()
+    if "\n" in text:
+        # An anchor may be wrapped, if it starts with a house number that follows a word.
+        for match in _ANCHOR.finditer(text.replace("\n", " ")):
+            if _HOUSE_IN_SENTENCE.match(text, match.start()):
+                yield match.span()
     for match in _NAME_AND_NUMBER.finditer(text, overlapped=True):
         name = fold(match["name"])
         is_alphabetic = name.replace("-", "").isalpha()

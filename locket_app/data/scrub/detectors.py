@@ -3,7 +3,7 @@
 import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, get_args
 
 from presidio_analyzer import AnalyzerEngine, EntityRecognizer, RecognizerRegistry, RecognizerResult
@@ -11,12 +11,21 @@ from presidio_analyzer.nlp_engine import NoOpNlpEngine
 from presidio_analyzer.predefined_recognizers import IpRecognizer
 
 from locket_app.data.scrub.addresses import find_addresses
+from locket_app.data.scrub.credentials import find_credentials
+from locket_app.data.scrub.decoding import DecodedText
 from locket_app.data.scrub.lexicon import Lexicon
 from locket_app.data.scrub.names import find_names
 from locket_app.data.scrub.ner_models import NerModels
 from locket_app.data.scrub.patterns import find_patterns
 from locket_app.data.scrub.phrase_index import MatchRule, PhraseIndex
+from locket_app.data.scrub.secret_formats import find_secret_formats
 from locket_app.data.scrub.spans import EntityType, Span, merge_spans
+from locket_app.data.scrub.whole_values import (
+    find_wrapped_values,
+    join_broken_tokens,
+    join_lines_with_spaces,
+    widen_to_tokens,
+)
 from locket_app.data.scrub.words import FUNCTION_WORDS, WORD, extract_name_parts, split_and_fold
 
 CHUNK_CHARACTERS = 20_000
@@ -68,28 +77,53 @@ def detect(text: str) -> list[Span]:
 
     A value that is detected once is also found wherever the text repeats it.
     """
-    long_words = [
-        Span(word.start(), word.end(), "PRIVATE_VALUE")
-        for word in WORD.finditer(text)
-        if word.end() - word.start() > _LONG_WORD_CHARACTERS
-    ]
-    detected = []
-    for start, end in _iter_chunks(text, long_words):
-        with _analyzer_lock:
-            analyzer, models = _load_analyzer()
-            lexicon = models.lexicon
-            results: list[Any] = analyzer.analyze(
-                text[start:end], "en", score_threshold=_SCORE_THRESHOLD
-            )
-        for result in results:
-            detected.append(Span(start + result.start, start + result.end, result.entity_type))
+    with _analyzer_lock:
+        lexicon = _load_analyzer()[1].lexicon
+    decoded = DecodedText(text)
+    detected = list(_analyze(decoded.text))
+    if decoded.is_changed:
+        # What looks like an escape may be none, and a "%20" does not end a URL or a password.
+        literal = map(decoded.from_original, _find_literal_values(text, lexicon))
+        detected += [span for span in literal if span.start < span.end]
+    detected = widen_to_tokens(decoded.text, detected)
     merged = merge_spans(detected)
 
     # A repeat can add a span, but it does not change the type of one that was detected.
     detected_offsets = {(span.start, span.end) for span in merged}
-    repeats = _index_detected_values(text, [*merged, *sorted(detected)], lexicon).find(text)
+    index = _index_detected_values(decoded.text, [*merged, *sorted(detected)], lexicon)
+    repeats = widen_to_tokens(decoded.text, index.find(decoded.text))
     new_spans = [span for span in repeats if (span.start, span.end) not in detected_offsets]
-    return merge_spans(merged + new_spans + long_words)
+    spans = merged + new_spans + _find_long_words(decoded.text)
+    return merge_spans(map(decoded.to_original, spans))
+
+
+def _analyze(text: str) -> Iterator[Span]:
+    for start, end in _iter_chunks(text):
+        with _analyzer_lock:
+            analyzer, _ = _load_analyzer()
+            results: list[Any] = analyzer.analyze(
+                text[start:end], "en", score_threshold=_SCORE_THRESHOLD
+            )
+        for result in results:
+            yield Span(start + result.start, start + result.end, result.entity_type)
+
+
+def _find_literal_values(text: str, lexicon: Lexicon) -> Iterator[Span]:
+    for start, end in _iter_chunks(text):
+        for span in _find_formatted_values(text[start:end], lexicon):
+            yield Span(start + span.start, start + span.end, span.type)
+
+
+def _find_formatted_values(text: str, lexicon: Lexicon) -> list[Span]:
+    return [*find_patterns(text), *find_secret_formats(text), *find_credentials(text, lexicon)]
+
+
+def _find_long_words(text: str) -> list[Span]:
+    return [
+        Span(word.start(), word.end(), "PRIVATE_VALUE")
+        for word in WORD.finditer(text)
+        if word.end() - word.start() > _LONG_WORD_CHARACTERS
+    ]
 
 
 def get_device_notice() -> str | None:
@@ -116,13 +150,19 @@ def _load_analyzer() -> tuple[AnalyzerEngine, NerModels]:
         return find_names(text, models.label_words(text), lexicon)
 
     def recognize_patterns(text: str) -> Iterable[Span]:
-        spans = find_patterns(text)
+        find_values = partial(_find_formatted_values, lexicon=lexicon)
+        spans = find_values(text)
         other_value_starts = {
             span.start
             for span in spans
             if span.type in _TYPES_THAT_END_ADDRESS and span.end - span.start > _YEAR_CHARACTERS
         }
-        return [*spans, *find_addresses(text, lexicon, other_value_starts)]
+        spans += find_addresses(text, lexicon, other_value_starts)
+        return [
+            *spans,
+            *find_wrapped_values(text, join_lines_with_spaces(text), find_patterns, spans),
+            *find_wrapped_values(text, join_broken_tokens(text, lexicon), find_values, spans),
+        ]
 
     recognizers = [
         _FunctionRecognizer("names", recognize_names),
@@ -136,10 +176,10 @@ def _load_analyzer() -> tuple[AnalyzerEngine, NerModels]:
     return analyzer, models
 
 
-def _iter_chunks(text: str, long_words: Iterable[Span]) -> Iterator[tuple[int, int]]:
+def _iter_chunks(text: str) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each chunk. Of a long word, the chunks hold only the two ends."""
     start = 0
-    for word in long_words:
+    for word in _find_long_words(text):
         yield from _iter_overlapping_chunks(text, start, word.start + _MAX_WORD_CHARACTERS)
         start = word.end - _MAX_WORD_CHARACTERS
     yield from _iter_overlapping_chunks(text, start, len(text))
@@ -166,6 +206,8 @@ def _index_detected_values(text: str, spans: Iterable[Span], lexicon: Lexicon) -
     index = PhraseIndex()
     distinct_values = dict.fromkeys((text[span.start : span.end], span.type) for span in spans)
     for value, entity_type in distinct_values:
+        if entity_type == "USER_NAME" and lexicon.is_common_word(value.lower()):
+            continue  # an account called "test" must not mask every test
         phrases = _split_long_value(value)
         if entity_type == "PERSON":
             phrases += extract_name_parts(value)

@@ -28,6 +28,8 @@ _GENERALISATIONS: dict[EntityType, str] = {
     "AGE": "a certain age",
     "DURATION": "some time",
     "PRIVATE_VALUE": "a private detail",
+    "SECRET": "a secret",
+    "USER_NAME": "a user name",
 }
 
 

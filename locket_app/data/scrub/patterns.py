@@ -159,6 +159,41 @@ _ALPHANUMERIC_ID = rf"""
     [A-Za-z\d]++(?:[-_/][A-Za-z\d]++){{0,8}}"""
 # "QQ 12 34 56 C"
 _NATIONAL_INSURANCE_NUMBER = r"\b[A-Z]{2}(?:\ \d\d){3}\ [A-Z]\b"
+# "09/27", after a word such as "expires" or after a card's number
+_CARD_EXPIRY = r"""(?:\b(?i:exp(?:ir\p{L}{1,6})?|(?:valid|good)\ (?:thru|through|until|till|to)
+        |gültig\ bis|ablaufdatum|caducidad|vencimiento|validade|scadenza)
+        (?i:[\ _]?date|\ on|\ is|\ in){0,2}[\s.:="']{1,5}
+    | \d{4}[\ -]?\d{4}[\ -]?\d{3,7}[\ ,;|(]{1,3})
+    \K(?:(?:0?[1-9]|1[0-2])\ ?[/-]\ ?(?:20)?\d\d|(?<=\p{L}\W{1,5})(?:0[1-9]|1[0-2])[2-4]\d)(?![\w/])"""
+# The last digits of a card: "ends in 4417", "****4417"
+_CARD_ENDING = rf"""(?:\b(?i:end(?:s|ing)\ (?:in|with)(?!\ {_YEAR})
+    |last\ (?:four|4)(?:\ digits)?(?:\ are|\ is|:)?)\ |[*•]{{4}}[\ -]?)\K\d{{4}}\b"""
+
+# --- Coordinates ---
+
+_DEGREES = r"(?:1[0-7]\d|\d\d?)"
+_DECIMAL_DEGREES = rf"[-+\u2212]?{_DEGREES}\.\d{{3,20}}°?"
+# "47.252876, -122.444290", but not two fractions, or a part of a longer list of numbers
+_DECIMAL_COORDINATES = rf"""(?<![\w.-]|\.\d{{3,20}}[,;]?\ ?)(?!-?0\.\d{{1,20}}[,;\ ]{{1,2}}-?0\.)
+    {_DECIMAL_DEGREES}(?:\ ?[,;/]\ ?|\ ){_DECIMAL_DEGREES}(?<=\d{{4}}°?|[-\u2212][\d.°]{{5,50}})
+    (?!\d|[,;]?\ ?-?\d{{1,3}}\.\d{{3}})"""
+_MINUTES_AND_SECONDS = r"""\ ?\d\d?(?:[.,]\d{1,8})?\ ?['\u2032\u2019]
+    (?:\ ?\d\d?(?:[.,]\d{1,8})?\ ?(?:["\u2033\u201d]|['\u2032\u2019]{2}))?"""
+# "47°15'10.4"", "47.25°", "47.2528"
+_ANGLE = rf"""-?{_DEGREES}(?:(?:[.,]\d{{1,20}})?\ ?(?:[°º]|deg\b)(?:{_MINUTES_AND_SECONDS})?
+    |\.\d{{2,20}})"""
+_COMPASS_COORDINATES = rf"""(?<![\w.])(?:
+    # "47.25° N, 122.44° W", "N 47° 15.173' W 122° 26.657'"
+      {_ANGLE}\ ?(?:[NS]|(?i:north|south))[,;/\ ]{{0,3}}{_ANGLE}\ ?(?:[EWO]|(?i:east|west))\b
+    | [NS]\ ?{_ANGLE}[,;/\ ]{{1,3}}[EWO]\ ?{_ANGLE}
+    # One angle by itself, if it has minutes
+    | -?{_DEGREES}\ ?[°º]{_MINUTES_AND_SECONDS}(?:\ ?[NSEW]\b)?)"""
+# "lat=47.25", "Longitude: -122.44"
+_LABELLED_COORDINATE = rf"""(?<!\p{{L}})
+    (?:(?i:lat|latitude?|lon|lng|longitude?|breitengrad|längengrad|gps|coordinates|coords)
+        |(?i:long)(?=["']?[:=]|\.?\ -?\d{{1,3}}\.\d{{3}}))
+    (?:\ is|\ are|\ of)?["'>\ .:=(\[]{{1,5}}\K[-+\u2212]?{_DEGREES}[.,]\d{{2,20}}°?(?:\ ?[NSEW]\b)?
+    (?:,\ ?[-\u2212]?{_DEGREES}\.\d{{2,20}})?"""
 
 
 def _build_labelled_pattern(labels: str) -> str:
@@ -189,6 +224,11 @@ _OTHER_PATTERNS: list[tuple[EntityType, str]] = [
     ("ID_NUMBER", _HANDLE),
     ("DATE_TIME", _DATES),
     ("DATE_TIME", _LONE_YEAR),
+    ("DATE_TIME", _CARD_EXPIRY),
+    ("CREDIT_CARD", _CARD_ENDING),
+    ("LOCATION", _DECIMAL_COORDINATES),
+    ("LOCATION", _COMPASS_COORDINATES),
+    ("LOCATION", _LABELLED_COORDINATE),
     ("AGE", _AGE),
     ("DURATION", _DURATION),
     ("AMOUNT", _AMOUNT),

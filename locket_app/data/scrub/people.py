@@ -1,5 +1,7 @@
 """Rules that label the people whom the NER models missed, and extend names to their full length."""
 
+from itertools import pairwise
+
 import regex
 
 from locket_app.data.scrub.lexicon import Lexicon
@@ -13,10 +15,10 @@ from locket_app.data.scrub.words import (
     word_set,
 )
 
-# What may separate two words of one name: spaces, a hyphen, an apostrophe, or nothing.
-_GAP_INSIDE_NAME = regex.compile(r"[^\S\n]{1,2}|[-\u2010\u2011'\u2019]|")
+# What may separate two words of one name: spaces, a hyphen, an apostrophe, a caret, or nothing.
+_GAP_INSIDE_NAME = regex.compile(r"[^\S\n]{1,2}|[-\u2010\u2011'\u2019^]|")
 # After an initial or a title there may be a dot as well: "J. Berg", "J.-P.", "O'Dwyer".
-_GAP_AFTER_ABBREVIATION = regex.compile(r"\.?[^\S\n]{0,2}|\.?-|['\u2019]")
+_GAP_AFTER_ABBREVIATION = regex.compile(r"\.?[^\S\n]{0,2}|\.?-|['\u2019^]")
 # Words that a name often follows: "call me ", "Dear ", "Regards, ".
 _INTRODUCTION = regex.compile(
     r"""(?i)(?:\b(?:name(?:'s|\ is|\ was|:)|named|call(?:s|ed)?\ me|dear|hi|hello|i'm|i\ am|signed)
@@ -26,6 +28,10 @@ _INTRODUCTION = regex.compile(
 # Words after which even "will" or "may" is a name: "name is ", "name's ", "name: ".
 _NAME_IS = regex.compile(r"(?i)\bname(?:'s| is|:) \Z", regex.REVERSE)
 _MR_AND_MRS = regex.compile(r"\bMr\.? and Mrs\b")
+# What comes before the field of an HL7 segment that holds a person's name
+_BEFORE_HL7_NAME = regex.compile(
+    r"\b(?:PID(?:\|[^|\n]{0,200}){4}|NK1\|\d{0,4}|GT1(?:\|[^|\n]{0,200}){2})\|\Z", regex.REVERSE
+)
 
 # Unlike "judge" or "miss", these are never ordinary words.
 _UNAMBIGUOUS_TITLES = word_set("mr mrs ms mx dr prof mme mlle messrs herr frau capt sgt")
@@ -39,6 +45,10 @@ def label_people(text: str, words: list[Word], lexicon: Lexicon) -> None:
         follows_title = index > 0 and _is_name_after_title(words[index - 1], word, lexicon)
         if follows_title or (word.entity_type is None and _looks_like_name(text, word, lexicon)):
             word.entity_type = "PERSON"
+
+    for surname, given_name in pairwise(words):
+        if _is_caret_name(text, surname, given_name, lexicon):
+            surname.entity_type = given_name.entity_type = "PERSON"
 
     for index in range(1, len(words)):
         next_word = words[index + 1] if index + 1 < len(words) else None
@@ -78,6 +88,16 @@ def _is_name_after_title(title: Word, word: Word, lexicon: Lexicon) -> bool:
         return word.is_initial or word.folded not in FUNCTION_WORDS or word.gap_before == " "
     is_title = title.folded in _UNAMBIGUOUS_TITLES or title.is_capitalised
     return is_title and lexicon.could_be_name(word.folded)
+
+
+def _is_caret_name(text: str, surname: Word, given_name: Word, lexicon: Lexicon) -> bool:
+    """Return whether the words are a name as HL7 and DICOM write it: "BERG^ANNA"."""
+    if given_name.gap_before != "^" or not (surname.folded + given_name.folded).isalpha():
+        return False
+    if surname.is_person or _BEFORE_HL7_NAME.match(text, 0, surname.start):
+        return True
+    is_given_name = given_name.is_person or given_name.folded in lexicon.given_names
+    return is_given_name and len(given_name.folded) > 2
 
 
 def _looks_like_name(text: str, word: Word, lexicon: Lexicon) -> bool:

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import get_args
 
 from locket_app.core.errors import UnavailableError
+from locket_app.data.scrub.decoding import DecodedText
 from locket_app.data.scrub.known_values import index_known_values
 from locket_app.data.scrub.phrase_index import PhraseIndex
 from locket_app.data.scrub.spans import EntityType, Span, merge_spans
@@ -54,7 +55,7 @@ class Scrubber:
         part_starts = [0, *accumulate(len(part) + len(_PART_SEPARATOR) for part in parts)]
         exemptions = self._find_exemptions(text, part_starts)
 
-        spans_by_part = [list(self._known.find(part)) for part in parts]
+        spans_by_part = [self.find_known(part) for part in parts]
         for detected in _detect(text):
             for span in _subtract_exemptions(detected, exemptions, text):
                 part_index = bisect_right(part_starts, span.start) - 1
@@ -65,14 +66,14 @@ class Scrubber:
 
     def find_known(self, text: str) -> list[Span]:
         """Return the spans of the known values and the deny list alone. This loads no model."""
-        return merge_spans(self._known.find(text))
+        return merge_spans(_find_phrases(self._known, text))
 
     def _find_exemptions(self, text: str, part_starts: Sequence[int]) -> list[Span]:
         """Return what no detected span may cover: allowed terms, separators and placeholders."""
         separators = [(start - len(_PART_SEPARATOR), start) for start in part_starts[1:]]
         placeholders = [match.span() for match in PLACEHOLDER.finditer(text)]
         exemptions = [Span(start, end, "PRIVATE_VALUE") for start, end in separators + placeholders]
-        return merge_spans([*self._allowed.find(text), *exemptions])
+        return merge_spans([*_find_phrases(self._allowed, text), *exemptions])
 
 
 def unload_detectors() -> None:
@@ -81,6 +82,14 @@ def unload_detectors() -> None:
     detectors = sys.modules.get(f"{__package__}.detectors")
     if detectors is not None:
         detectors.unload_models()
+
+
+def _find_phrases(phrases: PhraseIndex, text: str) -> Iterator[Span]:
+    """Yield the phrases in the text as it is written, and as it reads when it is decoded."""
+    yield from phrases.find(text)
+    decoded = DecodedText(text)
+    if decoded.is_changed:
+        yield from map(decoded.to_original, phrases.find(decoded.text))
 
 
 def _detect(text: str) -> list[Span]:

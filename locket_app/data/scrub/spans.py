@@ -7,14 +7,14 @@ from typing import Literal
 EntityType = Literal[
     "PERSON", "ORGANIZATION", "LOCATION", "STREET_ADDRESS", "DATE_TIME", "PHONE_NUMBER",
     "EMAIL_ADDRESS", "URL", "ID_NUMBER", "CASE_NUMBER", "CREDIT_CARD", "ACCOUNT_NUMBER", "AMOUNT",
-    "AGE", "DURATION", "PRIVATE_VALUE",
+    "AGE", "DURATION", "PRIVATE_VALUE", "SECRET", "USER_NAME",
 ]  # fmt: skip
 
 # When overlapping spans are equally long, the more specific type wins. It comes first here.
 _PRECEDENCE: tuple[EntityType, ...] = (
-    "EMAIL_ADDRESS", "URL", "CASE_NUMBER", "ACCOUNT_NUMBER", "DATE_TIME", "AMOUNT", "CREDIT_CARD",
-    "PHONE_NUMBER", "ID_NUMBER", "STREET_ADDRESS", "PERSON", "LOCATION", "ORGANIZATION",
-    "AGE", "DURATION", "PRIVATE_VALUE",
+    "EMAIL_ADDRESS", "URL", "SECRET", "USER_NAME", "CASE_NUMBER", "ACCOUNT_NUMBER", "DATE_TIME",
+    "AMOUNT", "CREDIT_CARD", "PHONE_NUMBER", "ID_NUMBER", "STREET_ADDRESS", "PERSON", "LOCATION",
+    "ORGANIZATION", "AGE", "DURATION", "PRIVATE_VALUE",
 )  # fmt: skip
 
 

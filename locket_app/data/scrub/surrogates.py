@@ -29,6 +29,7 @@ _FOLDED_FIRST_NAMES = frozenset(map(fold, _FIRST_NAMES))
 _STREET_TYPES = ("Street", "Road", "Avenue", "Lane", "Drive")
 _ATTEMPTS_PER_LENGTH = 20
 _MAX_SURROGATE_WORDS = 12
+_SECRET_LENGTH = 12
 # No number in a surrogate date is higher, so each is valid as a day, a month, an hour or a minute.
 _MAX_DATE_NUMBER = 12
 
@@ -158,6 +159,11 @@ class SurrogateGenerator:
             return f"{user}@{self._faker.safe_domain_name()}".lower()
         if entity_type == "URL":
             return f"https://{self._sample_name()}.{self._faker.safe_domain_name()}".lower()
+        if entity_type == "USER_NAME":
+            return f"{self._rng.choice(string.ascii_lowercase)}{self._sample_name()}".lower()
+        if entity_type == "SECRET":
+            # A password's length and symbols would help to guess it, so its format is not kept.
+            return str(self._faker.password(_SECRET_LENGTH, special_chars=False))
         if entity_type in ("AGE", "DURATION"):
             return str(_NUMBER_IN_AGE.sub(lambda _: str(self._rng.randint(2, 60)), value))
         if entity_type == "DATE_TIME":
