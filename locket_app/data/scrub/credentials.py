@@ -1,4 +1,4 @@
-"""Finds passwords, tokens and user names, by a label before them or by the syntax around them.
+"""Finds passwords, tokens and user names, by a label that stands near them.
 
 A password has no format. So the surer its label is, the more like an ordinary word it may be.
 """
@@ -17,9 +17,9 @@ from locket_app.data.scrub.words import FUNCTION_WORDS, UNSPACED, fold
 class _Label(NamedTuple):
     pattern: regex.Pattern[str]
     type: EntityType
-    is_sure: bool  # it has no everyday meaning
-    is_english: bool  # so a word after it that is not English stands out
     reach: int  # how many words after it the value may come
+    is_sure: bool = True  # it has no everyday meaning
+    is_english: bool = False  # so a word after it that is not English stands out
 
 
 def _compile_label(labels: str, *, may_end_word: bool = False) -> regex.Pattern[str]:
@@ -31,20 +31,21 @@ def _compile_label(labels: str, *, may_end_word: bool = False) -> regex.Pattern[
 
 
 _LABELS = (
-    _Label(_compile_label(words.PASSWORD, may_end_word=True), "SECRET", True, True, 10),
-    _Label(_compile_label(words.SHORT_PASSWORD), "SECRET", True, False, 6),
-    _Label(_compile_label(words.TOKEN), "SECRET", True, False, 6),
-    _Label(_compile_label(words.AMBIGUOUS_SECRET), "SECRET", False, False, 3),
-    _Label(_compile_label(words.USER_NAME), "USER_NAME", True, True, 6),
-    _Label(_compile_label(words.FOREIGN_USER_NAME), "USER_NAME", True, False, 4),
-    _Label(_compile_label(words.AMBIGUOUS_USER_NAME), "USER_NAME", False, True, 3),
-    _Label(_compile_label(words.AMBIGUOUS_FOREIGN_USER_NAME), "USER_NAME", False, False, 3),
+    _Label(_compile_label(words.PASSWORD, may_end_word=True), "SECRET", 10, is_english=True),
+    _Label(_compile_label(words.FOREIGN_PASSWORD, may_end_word=True), "SECRET", 10),
+    _Label(_compile_label(words.SHORT_PASSWORD), "SECRET", 6),
+    _Label(_compile_label(words.TOKEN), "SECRET", 6),
+    _Label(_compile_label(words.AMBIGUOUS_SECRET), "SECRET", 3, is_sure=False),
+    _Label(_compile_label(words.USER_NAME), "USER_NAME", 6, is_english=True),
+    _Label(_compile_label(words.FOREIGN_USER_NAME), "USER_NAME", 4),
+    _Label(_compile_label(words.AMBIGUOUS_USER), "USER_NAME", 3, is_sure=False, is_english=True),
+    _Label(_compile_label(words.AMBIGUOUS_FOREIGN_USER), "USER_NAME", 3, is_sure=False),
 )
 
 # --- Values ---
 
 _QUOTED = r"""(?:\\?"(?P<quoted>(?:[^"\\\n]|\\[^"\n]|\\"(?![\s,}])){1,200}+)\\?"
-    | '(?P<quoted>[^'\n]{1,200}+)'(?!\w) | `(?P<quoted>[^`\n]{1,200}+)`
+    | '(?P<quoted>(?:[^'\n]|''|'(?=\w)){1,200}+)'(?!\w) | `(?P<quoted>[^`\n]{1,200}+)`
     | [“„«\u2018](?P<quoted>[^”“»\u2019\n]{1,200}+)[”“»\u2019])"""
 # It ends at a space, a closing tag, or the next field of a query or a connection string.
 _BARE = rf"""(?P<bare>(?:(?![&;,|][\w\ ]{{1,30}}=|</|["'],)
@@ -59,13 +60,15 @@ _ASSIGNMENT = regex.compile(
       (?:\\?["'])?[\]*]{{0,2}}(?:\ \(\w{{1,20}}\))?[\ \t]{{0,40}}
         (?:(?P<equals>=>|:?=(?!=))|[:\uff1a](?!:)(?:\*\*(?=\ ))?)[\ \t]{{0,40}}
     # '<password>', 'name="password" value=', "('password', ", '--password ', 'setPassword('
-    | (?P<equals>(?<=<[\w:-]{{1,60}})>(?!\s) | ["']\ value= | (?<=\(["'][\w.]{{1,60}})["'],\ ?(?=["'])
+    | (?P<equals>(?<=<[\w:-]{{1,60}})>(?!\s) | ["']\ value=
+        | (?<=\(["'][\w.]{{1,60}})["'],\ ?(?=["'])
         | (?<=(?:^|\s)--?[\w-]{{1,40}})\ (?!-) | \((?=["']))
     ){_VALUE}""",
     regex.VERBOSE,
 )
-# The further words of a passphrase that fills its line
-_REST_OF_LINE = regex.compile(r"(?: [\p{L}\d!-]{1,20}){1,7}(?=[ \t\r]{0,8}$)", regex.MULTILINE)
+# A value may have spaces if, with its label, it fills a line or a field of a connection string.
+_FIELD_START = regex.compile(r"(?:^|[\n;])[ \t-]{0,40}[\w.-]{0,40}\Z", regex.REVERSE)
+_REST_OF_FIELD = regex.compile(r"(?: [^\s:=;#/][^\s:=;]{0,30}+){1,7}(?=;|[ \t\r]{0,8}(?:\n|\Z))")
 _NEXT_VALUE = regex.compile(
     rf"""(?P<gap>(?:[\ \t\uff1a\p{{Han}}\p{{Hiragana}}]|(?<=\p{{Hangul}})\p{{Hangul}}){{0,12}}+
         (?:\r?\n[\ \t]{{0,12}}+){{0,2}}){_VALUE}""",
@@ -75,63 +78,22 @@ _CLAUSE_END = regex.compile(r"[.,;!)]|[ \t]{0,8}(?:\r?\n\r?\n|\r?\n?\Z)| (?:and|
 # The password after a user name: "ann / s3cret", "ann and s3cret"
 _SECOND_OF_PAIR = regex.compile(rf"\ (?:/|and)\ {_VALUE}", regex.VERBOSE)
 
-# A variable, a call or a template's field: "${PASS}", "<your name>", "os.environ[", "****"
-_PLACEHOLDER = regex.compile(
-    r"""\$\{.*|\$\(.*|\$[A-Z_]+|\{\{.*|\{\w*\}?|%\w+%|%s|<[\w\ -]*>?|\[[A-Z_]*\]?|[\W_]*|[xX]{3,}
-    |[a-z_.]+(?:\(|\[["']).*|(?:self|this|args|config|settings|process|request)\.[\w.]+""",
-    regex.VERBOSE,
-)
 # A digit, a symbol or a capital inside a word: "plum9", "a_b", "plumKettle"
 _SIGN_OF_CODE = regex.compile(r"\d|[_#$%^&*+=@~|\\]|\w[!?:]\w|\p{Ll}\p{Lu}")
 # These have such a sign, but are ordinary: "12", "8-character", "2FA", "SHA-256", "iPhone", "10:30"
 _ORDINARY_CODE = regex.compile(
-    r"""\d{1,3}(?:\+|%|-?\p{Ll}{1,2}|(?:-\p{L}{3,})+)?|(?:19|20)\d\d|\d{1,4}(?:[-/.:]\d{1,4}){1,2}\w{0,2}
+    r"""\d{1,3}(?:\+|%|-?\p{Ll}{1,2}|(?:-\p{L}{3,})+)?|(?:19|20)\d\d
+    |\d{1,4}(?:[-/.:]\d{1,4}){1,2}\w{0,2}
     |(?i:2fa|(?:sha|md|aes|rsa|utf|wpa|oauth|pbkdf|argon|base|ipv|v|win|office)-?[\d.]{1,5}(?:id)?)
     |\p{Ll}\p{Lu}\p{Ll}+|\p{Lu}\p{Ll}+(?:Pass|Hub|Lab|Point|Drive|Pal|App|In|Tube|ID|SQL)
     |\w{1,8}://.*|www\..*|.+@.+\.\p{L}{2,}|[\w.-]+=.*""",
     regex.VERBOSE,
 )
 _DESCRIPTION = regex.compile(r".{2,}(?:ed|ing|ly|able|ible|less)")  # "expired", "missing"
+_MAX_SIGN_LENGTH = 3  # of what lies directly between a label and its value, such as " = "
 _MIN_CODE_LENGTH = 4
 _MIN_UNANNOUNCED_CODE_LENGTH = 6
 
-# --- Syntax that needs no label. A group's name says what it holds. ---
-
-_ARGUMENT = r"""(?:'(?P<NAME>[^'\n]{1,200})'|"(?P<NAME>[^"\n]{1,200})"|(?P<NAME>[^\s'"-]\S{0,200}))"""
-_SECRET_ARGUMENT = _ARGUMENT.replace("NAME", "secret")
-_ACCOUNT = r"[\p{L}\d_][\w.$-]{0,63}(?<![.-])"
-_AFTER_LOGIN_COMMAND = rf"(?<=\b(?:{words.LOGIN_COMMANDS})\ (?:[^\n|;&]{{0,200}}\ )?-.)"
-_SYNTAX = [
-    regex.compile(pattern, regex.VERBOSE)
-    for pattern in (
-        # "postgres://ann:s3cret@host"
-        r"""://(?P<user>[^\s:/@]{0,100}+)(?::(?!\d{1,5}/)(?P<secret>[^\s"<>]{1,200}))?@(?=[\w\[])""",
-        # "curl -u ann:s3cret", "mysql -uann -ps3cret"
-        rf"""\ (?:-[uU]{_AFTER_LOGIN_COMMAND}\ ?|--user[\ =])["']?(?P<user>{_ACCOUNT})
-            (?:[:%](?P<secret>[^\s"']{{1,200}}))?""",
-        rf"\ -[pP]{_AFTER_LOGIN_COMMAND}\ ?(?!\d{{1,5}}\b){_SECRET_ARGUMENT}",
-        # SQL
-        rf"""\b(?i:identified\ (?:with\ \w{{1,40}}\ )?by)\ (?:(?<=BY\ )|(?=["'])){_SECRET_ARGUMENT}""",
-        rf"""\b(?:CREATE|ALTER|DROP)\ (?:USER|LOGIN)\ ["']?(?P<user>{_ACCOUNT})""",
-        # An HTTP header
-        r"""(?:\b(?i:authorization)["']?[:=]\ ?["']?\p{L}{3,10}|\bBearer(?=\ \S{16}))
-            \ (?P<secret>[\w.~+/=-]{6,4000})(?<!\.)""",
-        # A log of logins
-        rf"""\b(?:Failed|Accepted)\ (?:password|publickey)\ for\ (?:invalid\ user\ )?
-            (?P<user>{_ACCOUNT})""",
-        # A home folder, whose name may have spaces if the path goes on
-        rf"""(?:(?:\b[A-Za-z][:$]|/[a-z])[\\/]{{1,2}}(?i:users|documents\ and\ settings|benutzer)
-            | [\\/]Users | \\home | (?<![\w.-]|\w/\w{{1,20}})/(?:(?:usr|export|var|mnt|data)/)?home\d?
-            | /var/(?:spool/)?mail | /run/media)
-            [\\/]{{1,2}}(?!(?i:public|default|shared|all\ users|user(?:name)?)(?![\w.-]))
-            (?P<user>{_ACCOUNT}(?:(?:[\ '][\w.-]{{1,30}}){{1,2}}(?=[\\/]))?(?:~\d)?)""",
-        r"(?<!\S)~(?P<user>[a-z][\w.-]{1,31})/",
-        # "CORP\ann", but not a path, a file or the escape in "done\nNext"
-        rf"""(?<![\w\\/:.%$-])(?!HK[A-Z_]{{2}})(?P<user>
-            (?:[A-Z][A-Z\d-]{{1,14}}\\{{1,2}}(?![nrt]\p{{Lu}})|[A-Za-z][A-Za-z\d-]{{2,14}}\\(?![nrtux]))
-            (?=\p{{L}}[\w.])(?>{_ACCOUNT}))(?![\\{{])(?<!\.(?i:exe|dll|txt|log|ini|py|pdf|docx?))""",
-    )
-]
 # "Use s3cret as your password", "s3cret is the password"
 _BEFORE_PASSWORD = regex.compile(
     r"""(?<!\S)["']?(?P<value>\S{4,100}?)["']?\ (?:as|is)\ (?:the|my|your|his|her|our|their|a)
@@ -143,20 +105,17 @@ _BEFORE_PASSWORD = regex.compile(
 def find_credentials(text: str, lexicon: Lexicon) -> Iterator[Span]:
     """Yield the spans of secrets and user names. The spans may overlap."""
     for label in _LABELS:
-        for match in label.pattern.finditer(text):
+        position = 0
+        while match := label.pattern.search(text, position):
             spans = _find_assigned_value(text, match, label, lexicon)
             if spans is None:
                 spans = list(_iter_values_in_sentence(text, match.end(), label, lexicon))
             yield from spans
+            position = match.end()
+            if spans and spans[0].start - position <= _MAX_SIGN_LENGTH:
+                position = spans[0].end  # a label inside a value is not read again
             if spans and label.type == "USER_NAME":
                 yield from _iter_paired_password(text, spans[0].end)
-
-    groups: dict[str, EntityType] = {"user": "USER_NAME", "secret": "SECRET"}
-    for pattern in _SYNTAX:
-        for match in pattern.finditer(text):
-            for group, value in match.groupdict().items():
-                if value and not _PLACEHOLDER.fullmatch(value):
-                    yield Span(match.start(group), match.end(group), groups[group])
 
     for match in _BEFORE_PASSWORD.finditer(text):
         if _looks_like_code(match["value"]):
@@ -172,24 +131,26 @@ def _find_assigned_value(
         return None
     start, end = _get_value_offsets(match)
     value = text[start:end]
-    if _PLACEHOLDER.fullmatch(value):
+    if words.TEMPLATE_FIELD.fullmatch(value):
         return []
+    if label.is_sure and not match["quoted"] and (rest := _REST_OF_FIELD.match(text, end)):
+        further_words = rest[0].lower().split()
+        fills_field = _FIELD_START.match(text, 0, label_match.start()) is not None
+        # A first word such as "correct" or "click" starts a passphrase only if many follow.
+        is_passphrase = value.lower() not in words.NOT_VALUES or len(further_words) > 2
+        if fills_field and is_passphrase and FUNCTION_WORDS.isdisjoint([value, *further_words]):
+            return [Span(start, rest.end(), label.type)]
+
     is_syntax = bool(match["equals"] or match["quoted"])
-    if value.lower() in words.NOT_VALUES:
-        is_label_as_value = value.lower() == "password" and label.type == "SECRET"
-        if not is_label_as_value:
-            return [] if is_syntax else None
-    if is_syntax:
-        return [Span(start, end, label.type)]
+    ends_line = text[end : end + 1] in ("", "\n", "\r")
+    is_the_word_password = value.lower() == "password" and (ends_line or match["quoted"])
+    if value.lower() in words.NOT_VALUES and not is_the_word_password:
+        return [] if is_syntax else None
 
     # A colon is also punctuation, as in "User: thanks for that".
-    rest = _REST_OF_LINE.match(text, end)
-    if label.is_sure and rest and value.isalpha() and FUNCTION_WORDS.isdisjoint(rest[0].split()):
-        end = rest.end()
-    is_setting = value.islower() and text[end : end + 1] in ("", "\n", "\r")
-    is_in_identifier = text.endswith("_", 0, label_match.start())
+    is_setting = text.endswith("_", 0, label_match.start()) or (value.islower() and ends_line)
     stands_out = _looks_like_code(value) or (label.is_english and _is_unknown(value, lexicon))
-    if label.is_sure or is_in_identifier or stands_out or is_setting:
+    if is_syntax or label.is_sure or is_setting or stands_out:
         return [Span(start, end, label.type)]
     return None
 
@@ -210,7 +171,7 @@ def _iter_values_in_sentence(
             return
         start, end = _get_value_offsets(match)
         value = text[start:end]
-        if _PLACEHOLDER.fullmatch(value) or value.lower() in words.NOT_VALUES:
+        if words.TEMPLATE_FIELD.fullmatch(value) or value.lower() in words.NOT_VALUES:
             is_value = False
         elif match["quoted"]:
             is_near = is_announced or index == 0 or previous == "to"
@@ -237,12 +198,11 @@ def _is_plain_value(
     """Return whether a word with no digit or symbol is the value, as in "password is sunshine"."""
     value = text[start:end]
     is_announced = previous.rstrip(":") in words.COPULAS or previous.endswith(":")
-    is_english = label.is_english and text[max(start - 20, 0) : start].isascii()
     if label.type == "USER_NAME":
         may_follow = is_announced or previous in ("", "as")
     else:
-        may_follow = previous in ("is", "was", "is:")
-    if is_english and may_follow and _is_unknown(value, lexicon):
+        may_follow = is_announced or previous == ""
+    if label.is_english and may_follow and _is_unknown(value, lexicon):
         return True
     if len(value) < _MIN_CODE_LENGTH or _DESCRIPTION.fullmatch(value) or not label.is_sure:
         return False

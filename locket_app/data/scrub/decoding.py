@@ -39,7 +39,7 @@ _QUOTED_PRINTABLE_SIGN = regex.compile(
 _NON_ASCII_WORD = regex.compile(
     r"(?:(?<![A-Za-z])[A-Za-z]{1,40}+)?[^\x00-\x7f][A-Za-z\x80-\U0010ffff]{0,200}"
 )
-# A letter that was lost, as in "M?ller", but not an apostrophe. Any vowel keeps the word in one piece.
+# A lost letter, as in "M?ller", but not a lost apostrophe. Any vowel keeps the word in one piece.
 _LOST_LETTER = regex.compile(
     r"(?:\ufffd(?<=\p{L}.)\ufffd?|\?(?<=\b\p{Lu}\p{Ll}{0,20}.)\??)"
     r"(?!(?:[stdm]|ll|re|ve)\b)(?=\p{Ll}{1,30}+(?![=\w]))"

@@ -11,6 +11,7 @@ from presidio_analyzer.nlp_engine import NoOpNlpEngine
 from presidio_analyzer.predefined_recognizers import IpRecognizer
 
 from locket_app.data.scrub.addresses import find_addresses
+from locket_app.data.scrub.credential_syntax import find_credentials_by_syntax
 from locket_app.data.scrub.credentials import find_credentials
 from locket_app.data.scrub.decoding import DecodedText
 from locket_app.data.scrub.lexicon import Lexicon
@@ -115,7 +116,12 @@ def _find_literal_values(text: str, lexicon: Lexicon) -> Iterator[Span]:
 
 
 def _find_formatted_values(text: str, lexicon: Lexicon) -> list[Span]:
-    return [*find_patterns(text), *find_secret_formats(text), *find_credentials(text, lexicon)]
+    return [
+        *find_patterns(text),
+        *find_secret_formats(text),
+        *find_credentials(text, lexicon),
+        *find_credentials_by_syntax(text, lexicon),
+    ]
 
 
 def _find_long_words(text: str) -> list[Span]:

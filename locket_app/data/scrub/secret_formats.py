@@ -13,13 +13,16 @@ _KNOWN_FORMAT = regex.compile(
         (?:(?:[^-]|-(?!---)){0,20000}+-{4,5}\ ?END\ [A-Z\d\ ]{0,50}-{4,5}
         | (?:(?:\s|\\n){1,20}[A-Za-z\d+/=]{16,}+)*+)
     # A JSON Web Token
-    | \beyJ[\w-]{8,}+(?:\.[\w-]++){1,4}
+    | (?<![\w-])eyJ[\w-]{8,}+(?:\.[\w-]++){1,4}
     # A password's hash: "$2b$12$..."
     | \$(?:[1256y][aby]?|argon2id?|apr1)\$[\w$./+=,]{16,}+
     # A token with a well-known prefix
     | \b(?:(?:gh[opsur]|github_pat|hf|npm|[sr]k_(?:live|test)|whsec)_|(?:sk|glpat|xox[a-z])-)
         (?=[\w-]{0,60}[A-Z\d]|[a-z]{20})[\w-]{16,}+
-    | \b(?:AKIA|ASIA)[A-Z\d]{16}\b""",
+    | \b(?:AKIA|ASIA)[A-Z\d]{16}\b
+    # A word with what password rules ask for: both cases, a digit and a symbol
+    | (?<![^\s"'(:=])(?=[^\sa-z]{0,40}[a-z])(?=[^\sA-Z]{0,40}[A-Z])(?=[^\s\d]{0,40}\d)
+        (?=[\w-]{0,40}[!\#$*])[\w!\#$*&@-]{8,40}+(?![^\s"').,;])""",
     regex.VERBOSE,
 )
 _BASE64_RUN = regex.compile(r"(?<![A-Za-z\d+/_-])[A-Za-z\d+/_-]{20,}+={0,2}")

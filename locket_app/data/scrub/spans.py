@@ -12,7 +12,7 @@ EntityType = Literal[
 
 # When overlapping spans are equally long, the more specific type wins. It comes first here.
 _PRECEDENCE: tuple[EntityType, ...] = (
-    "EMAIL_ADDRESS", "URL", "SECRET", "USER_NAME", "CASE_NUMBER", "ACCOUNT_NUMBER", "DATE_TIME",
+    "SECRET", "EMAIL_ADDRESS", "URL", "USER_NAME", "CASE_NUMBER", "ACCOUNT_NUMBER", "DATE_TIME",
     "AMOUNT", "CREDIT_CARD", "PHONE_NUMBER", "ID_NUMBER", "STREET_ADDRESS", "PERSON", "LOCATION",
     "ORGANIZATION", "AGE", "DURATION", "PRIVATE_VALUE",
 )  # fmt: skip

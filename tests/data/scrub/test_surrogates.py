@@ -30,6 +30,8 @@ def test_a_surname_alone_agrees_with_the_full_name():
         ("ann@firm.test", "EMAIL_ADDRESS", r"[a-z.]+@example\.\w+"),
         ("48 Alder Row", "STREET_ADDRESS", r"\d+ \w+ \w+"),
         ("EUR 1,200", "AMOUNT", r"EUR \d,\d{3}"),
+        ("CORP\\ann_84", "USER_NAME", r"[a-z]+"),
+        ("a-b!7", "SECRET", r"[A-Za-z\d]{12}"),
         ("sixty years old", "AGE", r"\d+ years old"),
     ],
 )

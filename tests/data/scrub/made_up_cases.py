@@ -1,11 +1,7 @@
 """Made-up, model-labelled texts with credentials, and with wrapped, escaped or garbled values.
 
-A private value stands between ⟦ and ⟧. Every second text of each list is held out.
+A private value stands between ⟦ and ⟧.
 """
-
-import re
-
-from tests.benchmarks.scrubbing_data import LabelledSpan, LabelledText
 
 CASES = {
     "secrets": [
@@ -49,6 +45,13 @@ CASES = {
         "export AWS_SECRET_ACCESS_KEY=⟦abcd/efgh+ijkl⟧",
         "The login is ⟦ivaldt⟧ / ⟦Mapl3!leaf⟧ for now.",
         "Your new password is:\n\n⟦Tern-4-Rock⟧\n\nPlease change it.",
+        "password: ⟦correct horse battery staple⟧",
+        "Host=db;Password=⟦p@ss w0rd⟧;Port=1",
+        "machine box login ⟦tkeel⟧ password ⟦tulipwood⟧",
+        "Try ⟦W1nter!xy⟧ and tell me.",
+        "SHOP_KEY=⟦zzqq_efgh⟧",
+        "redis-cli -a ⟦s3cr3tpw⟧ ping",
+        "The password is: '⟦it''s me⟧'",
     ],
     "user names": [
         "Login for the portal is username: ⟦ivaldt84⟧ password: ⟦Tr0ub-maple!7⟧",
@@ -69,6 +72,8 @@ CASES = {
         "I am logged in as ⟦dunlin⟧ on the laptop.",
         "It is in ~⟦wpell⟧/bin now.",
         "See /mnt/c/Users/⟦okeel⟧ for it.",
+        "Then ⟦corp\\tokwu⟧ logged in.",
+        "Open \\\\srv\\users\\⟦pwren⟧\\notes now.",
     ],
     "wrapped": [
         "For anything urgent please ring ⟦(415) 555-\n0132⟧ today.",
@@ -108,6 +113,7 @@ CASES = {
         "She lives at ⟦47.252876, -122.444290⟧ now.",
         "The pin is at (⟦-33.8679,151.2073⟧) on the map.",
         "Meet at ⟦47°15'10.4\"N 122°26'39.4\"W⟧ at noon.",
+        "Meet at ⟦47 15 10 N 122 26 39 W⟧ at noon.",
         "It lies at ⟦N 47° 15.173' W 122° 26.657'⟧ on the chart.",
         '{"lat": ⟦47.25⟧, "lng": ⟦-122.44⟧}',
         "It lies at ⟦48,1372° N, 11,5756° E⟧ on the chart.",
@@ -120,49 +126,32 @@ CASES = {
         "PID|1||⟦448814⟧^^^HOSP^MR||⟦BAKER^TOBIAS⟧||⟦19791123⟧|M",
         "PatientName: ⟦Field^Marisol⟧",
     ],
-    "harmless": [
-        "Our password policy requires 12 characters.",
-        "Please reset your password before you leave.",
-        "The password is incorrect.",
-        "Your password is too short, and the username is already taken.",
-        "Forgot your password? Click the link below.",
-        "Passwords are stored as salted hashes.",
-        "The password must be an 8-character string.",
-        "Send a password-protected file to the front desk.",
-        "password_min_length = 12\nmax_tokens = 256",
-        "password = os.environ['SECRET']",
-        "password: ${PASSWORD}\nusername: <your name>",
-        "Password: required",
-        "The secret is patience.",
-        "The key is to keep a token amount.",
-        "User: how do I boil an egg?",
-        "The user interface is slow, and the login page is down.",
-        "mkdir -p build && sort -u names",
-        "Files go in /home or in the shared folder.",
-        "Bake at 180° for 25 minutes, then turn it 90°.",
-        "The losses were 0.4312, 0.3977 and 0.3514.",
-        "120\n340\n560\n780",
-        "It is 50%off, and size=40px or x^2.",
-        "Call getElementsByTagNameAndClass on it.",
-        "The offer expires soon, and 3/4 of it is gone.",
-    ],
 }
-
-
-def parse_case(case, is_held_out=False):
-    """Return the text without its brackets, and the spans that they marked."""
-    text = ""
-    spans = []
-    for index, piece in enumerate(re.split("[⟦⟧]", case)):
-        if index % 2:
-            spans.append(LabelledSpan(len(text), len(text) + len(piece), "PRIVATE"))
-        text += piece
-    return LabelledText(text, spans, is_held_out)
-
-
-def read_made_up_cases():
-    """Return the labelled texts by their kind."""
-    return {
-        kind: [parse_case(case, index % 2 == 1) for index, case in enumerate(cases)]
-        for kind, cases in CASES.items()
-    }
+HARMLESS = [
+    "Our password policy requires 12 characters.",
+    "Please reset your password before you leave.",
+    "The password is incorrect.",
+    "Your password is too short, and the username is already taken.",
+    "Forgot your password? Click the link below.",
+    "Passwords are stored as salted hashes.",
+    "The password must be an 8-character string.",
+    "Send a password-protected file to the front desk.",
+    "password_min_length = 12\nmax_tokens = 256",
+    "password = os.environ['SECRET']",
+    "password: ${PASSWORD}\nusername: <your name>",
+    "Password: required",
+    "The secret is patience.",
+    "The key is to keep a token amount.",
+    "User: how do I boil an egg?",
+    "The user interface is slow, and the login page is down.",
+    "mkdir -p build && sort -u names",
+    "Files go in /home or in the shared folder.",
+    "Bake at 180° for 25 minutes, then turn it 90°.",
+    "The losses were 0.4312, 0.3977 and 0.3514.",
+    "120\n340\n560\n780",
+    "It is 50%off, and size=40px or x^2.",
+    "Call getElementsByTagNameAndClass on it.",
+    "The offer expires soon, and 3/4 of it is gone.",
+    "return check(user=user, password=password)",
+    "It prints done\\nnext on one line.",
+]
