@@ -27,8 +27,12 @@ _MAX_ACRONYM_LENGTH = 4
 
 # A letter or a digit, or the sign for a character that was lost
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\ufffd]--[{UNSPACED}]]"
+_FILE_EXTENSION = r"(?:pdf|docx?|xlsx?|pptx?|txt|csv|json|html?|png|jpe?g|zip|log)\b"
 # What may stand inside a token: "a_b", "a.b", and the "?" or symbol of a garbled letter
-_JOINER = r"(?:_{1,3}|[.?](?=[\p{Ll}\d])|[[\p{S}\x80-\xbf]--[\x00-\x7f\xa0]]{1,3})"
+_JOINER = (
+    rf"(?:_{{1,3}}|[.?](?=[\p{{Ll}}\d])(?!{_FILE_EXTENSION})"
+    r"|[[\p{S}\x80-\xbf]--[\x00-\x7f\xa0]]{1,3})"
+)
 _TOKEN = regex.compile(rf"{_LETTER}++(?:{_JOINER}{_LETTER}++)*+", regex.V1)
 
 
@@ -68,7 +72,7 @@ def find_wrapped_values(
 
 def widen_to_tokens(text: str, spans: Iterable[Span]) -> list[Span]:
     """Return the spans, each with the rest of a token that it starts or ends in."""
-    tokens = [token.span() for token in _TOKEN.finditer(text)]
+    tokens: list[tuple[int, int]] = [token.span() for token in _TOKEN.finditer(text)]
     starts = [start for start, _ in tokens]
 
     def find_token_around(position: int) -> tuple[int, int]:
