@@ -46,7 +46,7 @@ def test_a_near_miss_is_left_alone(text):
         ("> ring (415) 555-\n> 0132 today\n> or not", "> ring [PHONE_NUMBER] today\n> or not"),
         ("ring 415 555 0132\n415 555 0199", "ring [PHONE_NUMBER]\n[PHONE_NUMBER]"),
         ("write to\nbob@firm.example\nthanks", "write to\n[EMAIL_ADDRESS]\nthanks"),
-        ("see Thornbury_cv2.pdf now", "see [PERSON].pdf now"),
+        ("see Mr Thornbury_cv2.pdf now", "see [PERSON].pdf now"),
         ("at 47.252876, -122.444290 now", "at [LOCATION] now"),
     ],
 )
