@@ -10,7 +10,10 @@ from locket_app.data.scrub.phrase_index import PhraseIndex
 from locket_app.data.scrub.spans import EntityType
 from locket_app.data.scrub.words import WORD, extract_name_parts, split_and_fold
 
-_CODE_TYPES = ("PHONE_NUMBER", "ID_NUMBER", "CASE_NUMBER", "CREDIT_CARD", "ACCOUNT_NUMBER")
+_CODE_TYPES = (
+    "PHONE_NUMBER", "ID_NUMBER", "CASE_NUMBER", "CREDIT_CARD", "ACCOUNT_NUMBER", "SECRET",
+    "USER_NAME",
+)  # fmt: skip
 _CONTACT_TYPES = ("EMAIL_ADDRESS", "STREET_ADDRESS", "URL")
 _MIN_CODE_CHARACTERS = 6
 _MIN_CONTACT_CHARACTERS = 8

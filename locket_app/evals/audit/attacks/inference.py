@@ -50,6 +50,8 @@ _TYPE_LABELS = {
     "CASE_NUMBER": "Case numbers",
     "CREDIT_CARD": "Card numbers",
     "ACCOUNT_NUMBER": "Account numbers",
+    "SECRET": "Passwords and tokens",
+    "USER_NAME": "User names",
     "AMOUNT": "Amounts",
     "AGE": "Ages",
     "DURATION": "Durations",
