@@ -23,12 +23,12 @@ import psutil
 from locket_app.evals.bench.workload import find_free_port
 from tests.benchmarks.retrieval_home import run_locket
 
-QUESTIONS = 20  # for each flood, through each of the API and the page
+QUESTIONS = 10  # for each flood, through each of the API and the page
 ANSWER_TOKENS = 16
 WARM_UP_SECONDS = 10  # for a flood to fill the queue and the memory
 WORDS = ["red", "green", "house", "river", "table", "seven", "quick", "under", "paper", "light"]
 PAGE_ERROR_OUTPUT = 7  # among the outputs of the page's `send` handler
-LINE = "{:<34}{:>14}{:>14}{:>9}{:>12}"
+LINE = "{:<38}{:>14}{:>14}{:>9}{:>12}"
 
 
 def make_post(path, body):
@@ -65,7 +65,8 @@ def make_floods(handler_ids):
         "Prompts of 100 kB": lambda: [make_chat(long_text, 16)],
         "Text that is slow to check for keys": lambda: [make_chat("a1" * 9000, 16)],
         "Short chats": lambda: [make_chat(make_words(8), 200)],
-        "The longest prompts and answers": lambda: [make_chat(make_words(980), 1024)],
+        "Long prompts and the longest answers": lambda: [make_chat(make_words(980), 1024)],
+        "Prompts that fill the context": lambda: [make_chat(make_words(7900), 16)],
         "Chunked bodies without end": make_endless_body,
         "Page chats that nobody reads": lambda: [
             make_page_event("send", [0, long_text[: random.choice([40, -1])], "", ""])
