@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+from functools import partial
 from http import HTTPStatus
 
 import anyio
@@ -74,8 +75,12 @@ class Guard:
         visitor_id = self._read_visitor_id(connection)
         is_owner = self._owner.is_signed_in(connection)
         caller = Caller(get_client_address(connection), visitor_id, is_owner)
+        service = self._startup.service
+        priority = Priority.KEY_HOLDER if is_owner else Priority.KEYLESS
+        if service:
+            priority = service.identify_client(None, caller).priority
         try:
-            receive = await self._admit(scope, receive, caller)
+            receive = await self._admit(scope, receive, caller, priority)
         except ClientDisconnect:
             return
         except StatusError as error:
@@ -92,20 +97,26 @@ class Guard:
             send = _add_set_cookie(send, format_set_cookie(connection, "visitor", cookie))
         if scope["method"] == "POST":
             _drop_unread_messages(self._page)
-        await self._app(scope, receive, send)
+        if service and priority is not Priority.KEY_HOLDER:
+            respond = partial(self._app, scope, receive)
+            await self._limits.respond_in_turn(
+                respond, send, service.engine.active_requests, priority
+            )
+        else:
+            await self._app(scope, receive, send)
 
-    async def _admit(self, scope: Scope, receive: Receive, caller: Caller) -> Receive:
+    async def _admit(
+        self, scope: Scope, receive: Receive, caller: Caller, priority: Priority
+    ) -> Receive:
         """Wait for the caller's turn, and read the body. Raise `StatusError` to refuse it."""
-        priority = Priority.KEY_HOLDER if caller.is_owner else Priority.KEYLESS
-        if service := self._startup.service:
-            priority = service.identify_client(None, caller).priority
-            await self._limits.wait_for_turn(service.engine.active_requests, priority)
-        if scope["path"].rstrip("/").endswith(_BLOCKED_ROUTES):
-            raise StatusError("Not found", HTTPStatus.NOT_FOUND)
         if scope["path"].endswith("/queue/join") and priority is not Priority.KEY_HOLDER:
             async with self._keyless_line:
                 while len(self._page._queue) >= _MAX_KEYLESS_QUEUED_EVENTS:
                     await anyio.sleep(_POLL_SECONDS)
+        if service := self._startup.service:
+            await self._limits.wait_for_turn(service.engine.active_requests, priority)
+        if scope["path"].rstrip("/").endswith(_BLOCKED_ROUTES):
+            raise StatusError("Not found", HTTPStatus.NOT_FOUND)
         max_bytes = _MAX_OWNER_BODY_BYTES if caller.is_owner else MAX_BODY_BYTES
         return await self._limits.read_body(scope, receive, priority, max_bytes)
 

@@ -1,15 +1,16 @@
 """Bounds what requests to the page and the API cost, before any handler sees them."""
 
+import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from http import HTTPStatus
 
 import anyio
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
-from starlette.types import Message, Receive, Scope
+from starlette.types import Message, Receive, Scope, Send
 
 from locket_app.engine.priority import ActiveRequests, Priority, TimeShare
 from locket_app.web.client import MAX_BODY_BYTES
@@ -20,6 +21,8 @@ _SECONDS_PER_REQUEST = 0.005
 _OUTRANKED_SHARE = 0.1
 _OUTRANKED_BURST_SECONDS = 1
 _POLL_SECONDS = 0.05
+_COSTLY_SECONDS = 0.03  # a quicker response may only have waited for other threads
+_MAX_TURN_SECONDS = 1  # a route that waits for something must not hold up the others
 
 # A large body is held in memory and parsed, so callers without a private key share a bandwidth.
 _SMALL_BODY_BYTES = 16_000
@@ -34,14 +37,50 @@ class RequestLimits:
     def __init__(self) -> None:
         self._time_share: TimeShare | None = None  # made once the service has started
         self._bandwidth_free_at = 0.0
+        self._turns = {priority: asyncio.Semaphore() for priority in Priority}
 
     async def wait_for_turn(self, active: ActiveRequests, priority: Priority) -> None:
         """Hold a request back while a flood of its priority would slow a higher one down."""
-        if self._time_share is None:
-            self._time_share = TimeShare(active, _OUTRANKED_SHARE, _OUTRANKED_BURST_SECONDS)
-        while self._time_share.must_wait(priority):
-            await anyio.sleep(_POLL_SECONDS)
-        self._time_share.charge(priority, _SECONDS_PER_REQUEST)
+        time_share = await self._wait_for_credit(active, priority)
+        time_share.charge(priority, _SECONDS_PER_REQUEST)
+
+    async def respond_in_turn(
+        self,
+        respond: Callable[[Send], Awaitable[None]],
+        send: Send,
+        active: ActiveRequests,
+        priority: Priority,
+    ) -> None:
+        """Prepare one response of a priority at a time, and charge a costly one its real cost.
+
+        Rendering the page or compressing a script takes as long as dozens of ordinary requests.
+        """
+        turn = self._turns[priority]
+        await turn.acquire()
+        start_time = time.monotonic()
+        has_turn = True
+
+        def end_turn() -> None:
+            nonlocal has_turn
+            if has_turn:
+                has_turn = False
+                turn.release()
+
+        async def send_and_charge(message: Message) -> None:
+            if has_turn and (seconds := time.monotonic() - start_time) > _COSTLY_SECONDS:
+                time_share.charge(priority, seconds)
+            end_turn()
+            cpu_time = time.thread_time()
+            await send(message)
+            time_share.charge(priority, min(time.thread_time() - cpu_time, _MAX_TURN_SECONDS))
+
+        try:
+            time_share = await self._wait_for_credit(active, priority)
+            start_time = time.monotonic()
+            asyncio.get_running_loop().call_later(_MAX_TURN_SECONDS, end_turn)
+            await respond(send_and_charge)
+        finally:
+            end_turn()
 
     async def read_body(
         self, scope: Scope, receive: Receive, priority: Priority, max_bytes: int = MAX_BODY_BYTES
@@ -73,6 +112,13 @@ class RequestLimits:
             return messages.popleft() if messages else await receive()
 
         return receive_again
+
+    async def _wait_for_credit(self, active: ActiveRequests, priority: Priority) -> TimeShare:
+        if self._time_share is None:
+            self._time_share = TimeShare(active, _OUTRANKED_SHARE, _OUTRANKED_BURST_SECONDS)
+        while self._time_share.must_wait(priority):
+            await anyio.sleep(_POLL_SECONDS)
+        return self._time_share
 
     @asynccontextmanager
     async def _share_bandwidth(self, num_bytes: int) -> AsyncIterator[None]:

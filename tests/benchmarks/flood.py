@@ -27,6 +27,7 @@ QUESTIONS = 10  # for each flood, through each of the API and the page
 ANSWER_TOKENS = 16
 WARM_UP_SECONDS = 10  # for a flood to fill the queue and the memory
 WORDS = ["red", "green", "house", "river", "table", "seven", "quick", "under", "paper", "light"]
+PAGE_PATHS = ["/", "/config", "/theme.css"]
 PAGE_ERROR_OUTPUT = 7  # among the outputs of the page's `send` handler
 LINE = "{:<38}{:>14}{:>14}{:>9}{:>12}"
 
@@ -72,7 +73,9 @@ def make_floods(handler_ids):
             make_page_event("send", [0, long_text[: random.choice([40, -1])], "", ""])
         ],
         "Other events of the page": lambda: [make_page_event("check_keys", [0, "", make_words(1)])],
-        "Loading the page": lambda: [make_head("GET /")],
+        "Loading the page": lambda: [
+            make_head(f"GET {random.choice(PAGE_PATHS)}", "accept-encoding: br")
+        ],
     }
     makers = list(floods.values())
     return floods | {"All of these": lambda: random.choice(makers)()}

@@ -1,6 +1,8 @@
 """The page's server and its guard, called over HTTP as any client could."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import gradio as gr
@@ -9,11 +11,14 @@ import pytest
 
 from locket_app.core.errors import UnavailableError
 from locket_app.core.settings import load_settings
+from locket_app.engine.priority import ActiveRequests, Priority
+from locket_app.evals.bench.workload import find_free_port
 from locket_app.serving.chat_service import ChatService
 from locket_app.store.demo_keys import WRONG_DEMO_KEY
 from locket_app.store.keys.throttle import Throttle
 from locket_app.web import guard
 from locket_app.web.owner import OwnerAuth
+from locket_app.web.request_limits import RequestLimits
 from locket_app.web.server import launch
 from locket_app.web.startup import Startup
 from tests.tiny import CLINIC_KEY
@@ -117,3 +122,36 @@ def test_a_key_holder_passes_while_the_pages_queue_has_no_room_for_others(url, m
             with pytest.raises(httpx.ReadTimeout):
                 stranger.post("gradio_api/queue/join", json={})
             assert "Zebra" in call_handler(holder, "send", 0, "Zebra?", CLINIC_KEY, "")
+
+
+def test_gradio_keeps_no_copy_of_a_sessions_fields(service):
+    settings = service.settings.model_copy(update={"port": find_free_port()})
+    startup = Startup(lambda progress: service)
+    page, url = launch(startup, settings, OwnerAuth(settings.host))
+    startup.begin()
+    with closing(page), httpx.Client(base_url=url, timeout=60) as client:
+        assert "Zebra" in call_handler(client, "send", 0, "Zebra?", CLINIC_KEY, "")
+        assert list(page.state_holder["same"].components) == []
+
+
+def test_keyless_responses_are_prepared_one_at_a_time_and_a_stream_holds_no_turn():
+    events = []
+
+    async def respond(send):
+        events.append("began")
+        await asyncio.sleep(0.01)
+        await send("sent")
+        await asyncio.sleep(0.5)
+        events.append("ended")
+
+    async def record(message):
+        events.append(message)
+
+    async def request_twice():
+        arguments = (respond, record, ActiveRequests(), Priority.KEYLESS)
+        limits = RequestLimits()
+        await asyncio.gather(*(limits.respond_in_turn(*arguments) for _ in range(2)))
+
+    with ThreadPoolExecutor() as thread:  # Playwright's loop may be running on this one
+        thread.submit(asyncio.run, request_twice()).result()
+    assert events == ["began", "sent", "began", "sent", "ended", "ended"]

@@ -1,9 +1,10 @@
 """Builds the page: its header, the start-up banner and the tabs."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import gradio as gr
+from gradio.blocks import BlocksConfig
 
 from locket_app.core.shipped import ASSETS_DIR
 from locket_app.store.home import Home
@@ -35,7 +36,23 @@ _MAX_QUEUED_EVENTS = 128
 _MAX_CONCURRENT_EVENTS = 8  # for each listener that sets no limit of its own
 
 
+class _PageConfig(BlocksConfig):
+    def __copy__(self) -> BlocksConfig:
+        """Return a new session's copy, which describes no component.
+
+        Gradio does that for deep links, which are blocked. It would keep each value, keys included,
+        and hold the event loop for a tenth of a second whenever anybody names a new session.
+        """
+        session_config: Any = super().__copy__()  # type: ignore[no-untyped-call]
+        session_config.config_for_block = lambda *_: {}
+        return cast(BlocksConfig, session_config)
+
+
 class _Page(gr.Blocks):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.default_config = _PageConfig(self)
+
     def validate_inputs(self, block_fn: Any, inputs: list[Any]) -> None:
         # Gradio's own check prints every value that it received, the key among them.
         if len(inputs) < len(block_fn.inputs):

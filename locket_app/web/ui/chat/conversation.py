@@ -1,5 +1,6 @@
 """What asking, retrying and changing a key do to a chat session. Nothing here uses Gradio."""
 
+import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # The model does not wait for the page, and redrawing after every token would take its cores.
 _REDRAW_SECONDS = 0.12
+# Gradio can close a generator only where it yields, so a waiting answer is redrawn too.
+_IDLE_REDRAW_SECONDS = 3
 
 
 @dataclass
@@ -178,9 +181,14 @@ def _open_stream(
 
 def _follow_streams(streams: list[_AnswerStream], stop_signal: Event) -> Iterator[None]:
     """Advance the streams until all have ended or the signal is set, yielding between steps."""
+    drawn_lengths: list[int] = []
+    drawn_at = 0.0
     try:
         while streams and not stop_signal.is_set():
-            yield
+            lengths = [stream.exchange.reply.tokens for stream in streams]
+            if lengths != drawn_lengths or time.monotonic() > drawn_at + _IDLE_REDRAW_SECONDS:
+                drawn_lengths, drawn_at = lengths, time.monotonic()
+                yield
             stop_signal.wait(_REDRAW_SECONDS)
             unfinished = []
             for stream in streams:
