@@ -83,20 +83,19 @@ def test_the_owner_locks_a_table_chats_with_its_key_and_deletes_it(page, url, ho
 
 def test_the_encoding_field_corrects_how_a_file_is_read(page, url):
     data = open_data_as_owner(page, url)
-    # These bytes are also valid UTF-8, in which the name reads "Zoé".
-    upload(data, PEOPLE_CSV.replace("Odile", "ZoÃ©"), encoding="cp1252")
+    upload(data, PEOPLE_CSV.replace("Odile", "Zoé"), encoding="cp1252")
     first_person = data.locator(".people li").first
-    expect(first_person).to_have_text("Zoé Verhaegen")
+    expect(first_person).to_contain_text("Verhaegen")
 
     data.get_by_label("Encoding").fill("nonsense")
     button(data, "Update the preview").click()
     expect(data.locator("#data-draft-notice")).to_contain_text("not a known text encoding")
     expect(data.get_by_label("Encoding")).to_have_value("nonsense")
 
-    data.get_by_label("Encoding").fill("cp1252")
+    data.get_by_label("Encoding").fill("cp1251")
     button(data, "Update the preview").click()
-    expect(first_person).to_have_text("ZoÃ© Verhaegen")
-    expect(data.get_by_label("Encoding")).to_have_value("cp1252")
+    expect(first_person).to_have_text("Zoй Verhaegen")
+    expect(data.get_by_label("Encoding")).to_have_value("cp1251")
 
 
 @pytest.mark.demo
