@@ -236,7 +236,7 @@ def _build_index(
     encoded_demo_keys = None
     if with_demo_keys:
         encoded_demo_keys = encode_keys(KeyStore(home.database).list_public(), {}, ending_count)
-    settings = home.read_settings().model_dump(include=_EXPORTED_SETTINGS, exclude_none=True)
+    settings = home.read_settings().model_dump(include=_EXPORTED_SETTINGS)
     return {
         "format": INDEX_FORMAT,
         "settings": settings,

@@ -63,7 +63,8 @@ def build_home_from_export(folder: Path, preferred_root: str | None) -> Home:
         if gate := shipped.read_shipped_gate():
             GateVersions(home.database).add(NewGate(gate, len(keys), swept=False), "installed")
     KeyStore(home.database).replace_all(keys)
-    settings = {"format": SETTINGS_FORMAT, **index.settings}
+    given = {name: value for name, value in index.settings.items() if value is not None}
+    settings = {"format": SETTINGS_FORMAT, **given}  # TOML has no null
     write_atomically(home.settings_file, tomlkit.dumps(settings).encode())
     # A disk that is kept may have reports that quote someone who has been erased since.
     for name, _ in earlier_content.items() - read_content_ids(home).items():
