@@ -1,8 +1,9 @@
-"""An argument parser that drops no flag, finds its FILE, and quotes no key."""
+"""An argument parser that drops no flag silently, finds its FILE, and quotes no key."""
 
 import argparse
 import os
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,10 +15,13 @@ _POSSIBLE_KEY = re.compile(r"[\w-]{20,}")
 _GIVEN_FLAGS = "_given_flags"  # an attribute of the namespace
 
 
-class StoreOnce(argparse.Action):
-    """Stores a flag's value, and refuses a second one, where argparse would keep only the last."""
+class _StoreAction(argparse.Action):
+    """Stores a flag's value. Of two values the last counts, as scripts expect, but with a warning.
 
-    def __init__(self, *args: Any, if_repeated: str = "Give it only once.", **options: Any) -> None:
+    With `if_repeated`, a second value is refused instead, and that text is the advice.
+    """
+
+    def __init__(self, *args: Any, if_repeated: str = "", **options: Any) -> None:
         super().__init__(*args, **options)
         self._advice = if_repeated
 
@@ -30,7 +34,10 @@ class StoreOnce(argparse.Action):
     ) -> None:
         given_flags = vars(namespace).setdefault(_GIVEN_FLAGS, set())
         if self.dest in given_flags and getattr(namespace, self.dest) != values:
-            parser.error(f"{option_string} is given twice, with different values. {self._advice}")
+            problem = f"{option_string} is given twice, with different values."
+            if self._advice:
+                parser.error(f"{problem} {self._advice}")
+            print(f"warning: {problem} Only the last is used.", file=sys.stderr)
         given_flags.add(self.dest)
         setattr(namespace, self.dest, values)
 
@@ -41,7 +48,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.register("type", Path, _parse_path)
-        self.register("action", None, StoreOnce)
+        self.register("action", None, _StoreAction)
 
     def parse_known_args(
         self, args: Iterable[str] | None = None, namespace: Any = None

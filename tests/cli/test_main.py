@@ -43,7 +43,6 @@ def test_every_command_prints_its_help():
         (["ask", " "], "is empty"),
         (["serve", "--port", "99999"], "--port"),
         (["keys", "add", "m", "--adapter", "a", "--adapter", "b"], "adapters view"),
-        (["log", "--name", "a", "--name", CLINIC_KEY], "--name is given twice"),
         (["data", "preview", "--skip", "salary", "absent.csv"], "FILE is missing"),
     ],
 )
@@ -85,6 +84,13 @@ def test_a_pipe_on_windows_gets_utf8_and_not_the_code_page(monkeypatch):
         patch.setattr(log, "_print_log", lambda options: print("Łódź 東京", end="") or 0)
         assert main(["log"]) == 0
     assert pipe.buffer.getvalue() == "Łódź 東京".encode()
+
+
+def test_the_last_of_two_values_counts_with_a_warning_that_quotes_neither(capsys):
+    assert build_parser().parse_args(["log", "--name", CLINIC_KEY, "--name", "b"]).name == "b"
+    warning = capsys.readouterr().err
+    assert "--name is given twice" in warning
+    assert CLINIC_KEY not in warning
 
 
 def test_the_version_is_printed(capsys):
