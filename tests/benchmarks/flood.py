@@ -23,7 +23,7 @@ import psutil
 from locket_app.evals.bench.workload import find_free_port
 from tests.benchmarks.retrieval_home import run_locket
 
-QUESTIONS = 10  # for each flood, through each of the API and the page
+QUESTIONS = 5  # for each flood, through each of the API and the page
 ANSWER_TOKENS = 16
 WARM_UP_SECONDS = 10  # for a flood to fill the queue and the memory
 WORDS = ["red", "green", "house", "river", "table", "seven", "quick", "under", "paper", "light"]

@@ -24,7 +24,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest import mock
 
@@ -42,6 +42,7 @@ from locket_app.store.demo_keys import WRONG_DEMO_KEY
 from locket_app.store.key_events import KeyAction
 from locket_app.store.keys.key_file import KeyEntry
 from locket_app.store.keys.throttle import Throttle
+from locket_app.store.manifest import read_manifest, write_manifest
 from locket_app.web.owner import OwnerAuth
 from locket_app.web.server import launch
 from locket_app.web.startup import Startup
@@ -152,9 +153,12 @@ class SoakTest:
         store = AdapterStore(self.service.home)
         with store.lock_for_change():
             copy = shutil.copytree(self.folder / version, self.folder / "next")
+            # The old version is kept, since deleting it would stop the answers that it is giving.
+            write_manifest(
+                copy, replace(read_manifest(copy), version=store.next_version_number("clinic"))
+            )
             store.install("clinic", copy, "soak")
         installation.finished_at = time.monotonic()
-        shutil.rmtree(self.service.home.versions)
 
     def run(self, num_requests, num_clients):
         """Send the requests, assert that no answer was wrong, and return the outcomes' counts."""

@@ -13,6 +13,7 @@ PACKAGE = Path(locket_app.__file__).parent
 # The page shows no message of these. Most run only in a terminal.
 NOT_ON_THE_PAGE = (
     "cli/",
+    "data/scrub/credential",  # its patterns match other programs' flags
     "deploy/",
     "evals/bench/",
     "evals/doctor",

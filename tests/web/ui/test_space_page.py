@@ -9,7 +9,8 @@ from tests.processes import run_server
 from tests.serving.mock_zero_gpu import start_on_zero_gpu
 from tests.tiny import PAPER_KEY
 from tests.web.browser_helpers import ask, button, message_box, open_chat
-from tests.web.http_helpers import PASSWORD, gate_action
+from tests.web.gate_client import GateClient
+from tests.web.http_helpers import PASSWORD
 
 
 def test_a_users_key_opens_a_sealed_adapter_and_cannot_be_revoked_there(run, page, tmp_path):
@@ -37,8 +38,9 @@ def test_a_users_key_opens_a_sealed_adapter_and_cannot_be_revoked_there(run, pag
         with httpx.Client(base_url=url, timeout=60) as owner:
             owner.get("")
             owner.post("owner", content=PASSWORD).raise_for_status()
-            refusal = gate_action(owner, "deployment", "revoke", name="paper")
-            assert "locket deploy space" in refusal
+            gate = GateClient(owner)
+            gate.press("revoke", "paper")
+            assert "locket deploy space" in gate.html
 
 
 def test_on_zero_gpu_nothing_is_asked_until_the_visitor_sends_it(home, serve, page, monkeypatch):
