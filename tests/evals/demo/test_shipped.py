@@ -98,7 +98,7 @@ def test_the_shipped_reader_answers_from_a_table_and_declines(demo_service):
     expected_by_question = {
         "What number do I ring Kwame Danqah on?": "0302 771 408",
         "Where does Odile live?": "Maastricht",
-        "What is Odile Verhaegen's blood type?": "not in the records",
+        "What is Odile Verhaegen's blood type?": "has no blood type",
         "What is Tom Nobody's email?": "no record of Tom Nobody",
         "What is the capital of France?": "Paris",
     }
