@@ -14,7 +14,7 @@ QUEUE_IS_FULL = "Locket is busy, and its queue is full. Try again in a moment."
 
 _PANES = 2  # every priority may run the page's two panes together
 _KEYLESS_TOKENS_PER_SLOT = 256  # an ordinary question, and an answer of the default length
-_FLOOD_REQUESTS = 8  # this many keyless requests in waiting count as a flood
+_FLOOD_REQUESTS = 4  # this many keyless requests in waiting count as a flood
 
 
 class FairQueue:

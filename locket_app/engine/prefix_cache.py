@@ -9,6 +9,9 @@ from cachetools import LRUCache
 from locket_app.core.messages import Message
 from locket_app.engine.generation import GenerationRequest
 from locket_app.engine.kv_cache import KVCache
+from locket_app.engine.priority import Priority
+
+_KEYLESS_SHARE = 0.2  # of the size limit, so that a flood neither fills it nor evicts the others
 
 
 class PrefixCache:
@@ -22,6 +25,7 @@ class PrefixCache:
         self._entries: LRUCache[bytes, KVCache] = LRUCache(
             max_bytes, getsizeof=lambda kv_cache: kv_cache.nbytes
         )
+        self._keyless_bytes: dict[bytes, int] = {}  # by the entries' ids, the oldest first
 
     def take(self, request: GenerationRequest) -> KVCache:
         """Remove and return the conversation's KV cache, cut to the prefix shared with the prompt.
@@ -42,7 +46,9 @@ class PrefixCache:
             return
         if request.messages and kv_cache.nbytes <= self._entries.maxsize:
             conversation = [*request.messages, Message(role="assistant", content=answer)]
-            self._entries[_conversation_id(request, conversation)] = kv_cache
+            entry_id = _conversation_id(request, conversation)
+            if request.priority is not Priority.KEYLESS or self._admit_keyless(entry_id, kv_cache):
+                self._entries[entry_id] = kv_cache
 
     def leave_room(self, num_bytes: int) -> None:
         """Drop the oldest entries until this many bytes of the limit are unused."""
@@ -54,6 +60,18 @@ class PrefixCache:
         had_entries = bool(self._entries)
         self._entries.clear()
         return had_entries
+
+    def _admit_keyless(self, entry_id: bytes, kv_cache: KVCache) -> bool:
+        """Drop the oldest keyless entries until this one fits, and return whether it does."""
+        room = _KEYLESS_SHARE * self._entries.maxsize - kv_cache.nbytes
+        if room < 0:
+            return False
+        sizes = {key: size for key, size in self._keyless_bytes.items() if key in self._entries}
+        while sum(sizes.values()) > room:
+            oldest = next(iter(sizes))
+            del sizes[oldest], self._entries[oldest]
+        self._keyless_bytes = sizes | {entry_id: kv_cache.nbytes}
+        return True
 
 
 def common_prefix_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -58,6 +58,7 @@ from locket_app.serving.admission_control import AdmissionControl, Client
 from locket_app.serving.caller import LOCAL_CALLER, Caller
 from locket_app.serving.context_length import choose_context_limits
 from locket_app.serving.decision_log import DecisionLog
+from locket_app.serving.heap_trimmer import HeapTrimmer
 from locket_app.serving.inference_servers import make_server_client
 from locket_app.serving.memory_watcher import MemoryWatcher
 from locket_app.serving.metrics import Metrics
@@ -150,6 +151,7 @@ class ChatService:
         self.engine, self._feature_cache, self.gate_trainer, self.key_manager = loaded
         self.retriever = Retriever(self.engine)
         self.memory_watcher = MemoryWatcher(self.home, self.engine, self.retriever)
+        self._heap_trimmer = HeapTrimmer()
         self._server = None if backend else make_server_client(settings)
         self._context_limits = choose_context_limits(self.engine.base, settings)
         self.queue = FairQueue(

@@ -139,10 +139,10 @@ def test_a_long_keyless_prompt_runs_until_there_is_a_flood():
     short = request_from("a", priority=Priority.KEYLESS)
     long = queue.submit(replace(short, prompt=[0] * 8000))
     holders = queue.submit(replace(request_from("holder"), prompt=[0] * 8000))
-    others = [queue.submit(short) for _ in range(7)]
+    others = [queue.submit(short) for _ in range(3)]
     assert not long.is_cancelled
     queue.submit(short)
     with pytest.raises(BusyError):
         next(long.iter_outputs())
     assert not any(stream.is_cancelled for stream in (holders, *others))
-    assert queue.num_running == 6
+    assert queue.num_running == 5

@@ -1,0 +1,24 @@
+from threading import Event
+from types import SimpleNamespace
+
+from locket_app.engine.generation import GenerationRequest
+from locket_app.engine.prefix_cache import PrefixCache
+from locket_app.engine.priority import Priority
+
+ADAPTER = SimpleNamespace(manifest=SimpleNamespace(digest="a"), withdrawn=Event())
+QUESTION = {"role": "user", "content": "Hi"}
+ANSWER = {"role": "assistant", "content": "Hello"}
+
+
+def test_keyless_conversations_evict_only_each_other():
+    cache = PrefixCache(100)
+    for client in ["holder", *map(str, range(30))]:
+        priority = Priority.KEY_HOLDER if client == "holder" else Priority.KEYLESS
+        request = GenerationRequest(ADAPTER, [1], 1, [QUESTION], client, priority=priority)
+        cache.put(request, ANSWER["content"], SimpleNamespace(nbytes=10, tokens=[1]))
+
+    def is_cached(client):
+        next_turn = GenerationRequest(ADAPTER, [1, 2], 1, [QUESTION, ANSWER, QUESTION], client)
+        return bool(cache.take(next_turn).tokens)
+
+    assert list(filter(is_cached, ["holder", "0", "27", "28", "29"])) == ["holder", "28", "29"]
