@@ -1,4 +1,4 @@
-"""Admission control: decides which requests run, wait or are refused. Imports no torch."""
+"""The request queue: decides which requests run, wait or are refused. Imports no torch."""
 
 import sys
 import threading
@@ -59,15 +59,15 @@ class FairQueue:
     def require_capacity(self, client: str | None, priority: Priority) -> None:
         """Raise `BusyError` if the queue would refuse a request from this client."""
         with self._lock:
-            self._make_room(client, priority)
+            self._choose_request_to_drop(client, priority)
 
     def submit(self, request: GenerationRequest) -> OutputStream:
         """Queue the request, and return the stream of its output."""
         with self._lock:
-            pushed_out = self._make_room(request.client, request.priority)
+            pushed_out = self._choose_request_to_drop(request.client, request.priority)
             stream = OutputStream(request, on_end=self._on_stream_end)
             self._waiting.append(stream)
-            refused = [*filter(None, [pushed_out]), *self._list_too_long_for_a_flood()]
+            refused = [*filter(None, [pushed_out]), *self._list_long_prompts_to_shed()]
             self._waiting = [other for other in self._waiting if other not in refused]
         for other in refused:
             other.is_cancelled = True
@@ -85,7 +85,9 @@ class FairQueue:
         stream.end(None)
         self._start_waiting_requests()  # smaller ones may have waited behind it
 
-    def _make_room(self, client: str | None, priority: Priority) -> OutputStream | None:
+    def _choose_request_to_drop(
+        self, client: str | None, priority: Priority
+    ) -> OutputStream | None:
         """Return the request that must give way to a new one, if any. Raise if none will."""
         active = [stream for stream in (*self._running, *self._waiting) if not stream.is_cancelled]
         if len(active) < self._count_slots(priority) + self._max_waiting:
@@ -100,8 +102,8 @@ class FairQueue:
             raise BusyError(QUEUE_IS_FULL)
         return last
 
-    def _list_too_long_for_a_flood(self) -> list[OutputStream]:
-        """Return the keyless requests with long prompts, if others would keep the memory full."""
+    def _list_long_prompts_to_shed(self) -> list[OutputStream]:
+        """Return the keyless requests with long prompts, but only during a keyless flood."""
         if sum(s.request.priority is Priority.KEYLESS for s in self._waiting) < _FLOOD_REQUESTS:
             return []
         return [

@@ -1,8 +1,8 @@
 """Penalises repeated tokens: as OpenAI does if a caller asks, and by n-grams on the page.
 
 A small model's greedy decoding often ends in a loop. A penalty on every earlier token would also
-change phone numbers, email addresses and `[MASK]`. So the page's counts only trigrams of the output
-whose last token begins a word.
+change phone numbers, email addresses and `[MASK]`. So the page's penalty counts only the output's
+trigrams whose last token begins a word.
 """
 
 import re

@@ -32,7 +32,7 @@ class Client:
 
 
 class AdmissionControl:
-    """It is safe to call from many threads."""
+    """Gives each request a priority and a turn. It is safe to call from many threads."""
 
     def __init__(self, active: ActiveRequests, time_share: TimeShare, max_waiting: int) -> None:
         """`max_waiting` requests of one client may wait for their turn, and twice that in all."""
@@ -52,7 +52,7 @@ class AdmissionControl:
         """Return the client of a request with this live key of the home's, or with none.
 
         A browser keeps its key's rank for a while. The page's other pane has no key, and its other
-        requests carry the key where it cannot be seen in time.
+        requests have the key in their body, which is read only after their turn has come.
         """
         sender = caller.browser or caller.address
         if sender is None or caller.is_owner:

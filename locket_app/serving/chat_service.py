@@ -206,15 +206,13 @@ class ChatService:
     def identify_client(self, key_value: str | None, caller: Caller) -> Client:
         """Return whose share a request would count against, before anything else is read of it."""
         key = self.key_manager.store.look_up(key_value) if key_value else None
-        return self.admission_control.identify(
-            caller, key if key and key.status == "live" else None
-        )
+        return self.admission_control.identify(caller, _keep_if_live(key))
 
     def admit(self, request: Request, caller: Caller = LOCAL_CALLER) -> Admission:
         """Choose the request's adapter, and write the decision to the access log."""
         arrival_time = time.perf_counter()
         key, key_manager = self._look_up_key(request.key, caller)
-        live_key = key if key and key.status == "live" else None
+        live_key = _keep_if_live(key)
         uses_visitor_gate = key_manager is not self.key_manager
         client = self.admission_control.identify(caller, None if uses_visitor_gate else live_key)
         try:
@@ -236,7 +234,7 @@ class ChatService:
         fallback, fallback_notice = self._load_fallback()
         # The key is looked up again, since it may have ended while the request waited.
         key, key_manager = self._look_up_key(request.key, caller)
-        live_key = key if key and key.status == "live" else None
+        live_key = _keep_if_live(key)
         gate_output = self._run_gate(key_manager, live_key, request.messages[-1]["content"])
 
         if live_key:
@@ -550,6 +548,10 @@ class ChatService:
                 return None, None, RoutingReason.SEALING_SECRET_MISSING
             return None, None, RoutingReason.ADAPTER_UNAVAILABLE
         return adapter, corpus, RoutingReason.KEY_AND_GATE_AGREED
+
+
+def _keep_if_live(key: StoredKey | None) -> StoredKey | None:
+    return key if key and key.status == "live" else None
 
 
 def _reason_without_live_key(request: Request, key: StoredKey | None) -> RoutingReason:

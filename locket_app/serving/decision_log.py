@@ -9,7 +9,7 @@ from locket_app.store.route_log import RouteEvent, RouteLog
 
 
 class DecisionLog:
-    """It is safe to call from many threads."""
+    """Logs each routing decision. It is safe to call from many threads."""
 
     def __init__(self, home_key_manager: KeyManager, retention_days: int | None) -> None:
         self._home_key_manager = home_key_manager

@@ -12,7 +12,7 @@ from locket_app.store.keys.throttle import RateLimitError
 
 Outcome = Literal["unlocked", "fallback", "cancelled", "busy", "too_long", "throttled", "failed"]
 
-_REFUSALS: dict[type[BaseException], Outcome] = {
+_OUTCOME_BY_ERROR: dict[type[BaseException], Outcome] = {
     GeneratorExit: "cancelled",
     BusyError: "busy",
     TooLongError: "too_long",
@@ -54,7 +54,7 @@ class Metrics:
 
     def record_failure(self, error: BaseException) -> None:
         """Count a request that was refused, cancelled or failed."""
-        self._requests.labels(_REFUSALS.get(type(error), "failed")).inc()
+        self._requests.labels(_OUTCOME_BY_ERROR.get(type(error), "failed")).inc()
 
     def _add_gauge(self, name: str, description: str) -> Gauge:
         return Gauge(f"locket_num_{name}", description, registry=self.registry)

@@ -66,12 +66,8 @@ class OwnerAuth:
 
     def accepts_token(self, token: str, address: str) -> bool:
         """Check a password or the link's token. Raise `RateLimitError` after too many wrong."""
-        self._throttle.check(address)
-        digests = [self._password_digest, self._link_token and hash_key(self._link_token)]
-        if any(digest and hmac.compare_digest(hash_key(token), digest) for digest in digests):
-            return True
-        self._throttle.record_failure(address)
-        return False
+        link_digest = hash_key(self._link_token) if self._link_token else None
+        return self._check_guess(token, [self._password_digest, link_digest], address)
 
     async def handle_request(self, request: Request) -> Response:
         """Serve `SIGN_IN_PATH`: GET follows the link, POST sends the password, DELETE signs out.
@@ -110,13 +106,19 @@ class OwnerAuth:
         password = await _read_password(request)
         address = get_client_address(request)
         try:
-            self._throttle.check(address)
-            if hmac.compare_digest(hash_key(password), self._password_digest):
+            if self._check_guess(password, [self._password_digest], address):
                 return self._open_session(request, Response(status_code=204))
-            self._throttle.record_failure(address)
         except RateLimitError as error:
             return PlainTextResponse(str(error), 429)
         return _forbid(f"That is not the password. Use the server's {PASSWORD_VARIABLE}.")
+
+    def _check_guess(self, guess: str, digests: list[bytes | None], address: str) -> bool:
+        """Return whether `guess` has one of the digests. A wrong one counts against the address."""
+        self._throttle.check(address)
+        if any(digest and hmac.compare_digest(hash_key(guess), digest) for digest in digests):
+            return True
+        self._throttle.record_failure(address)
+        return False
 
     def _open_session(self, request: Request, response: Response) -> Response:
         """Start a session, forget the expired ones, and return `response` with the new cookie."""

@@ -57,7 +57,6 @@ class RequestLimits:
         """
         turn = self._turns[priority]
         await turn.acquire()
-        start_time = time.monotonic()
         has_turn = True
 
         def end_turn() -> None:

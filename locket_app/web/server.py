@@ -41,8 +41,8 @@ def launch(
     # Gradio creates the uvicorn server, so it is configured through the environment.
     # By default, uvicorn would trust X-Forwarded-For from loopback.
     os.environ["FORWARDED_ALLOW_IPS"] = ",".join(map(str, settings.trusted_proxies))
-    # The API comes first, so that its requests never reach the guard.
     limits = RequestLimits()
+    # The API comes first, so that its requests never reach the guard.
     middleware = [
         Middleware(ApiMiddleware, startup, settings, limits, owner),
         Middleware(Guard, owner, startup, limits, page),

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from locket_app.store.records.everyday_words import is_everyday_word
-from locket_app.store.records.words import split_words
+from locket_app.store.records.words import split_words, word_set
 
 # A long message is a paste, whose question is at one of its ends.
 _CHARACTERS_AT_EACH_END = 300
@@ -19,28 +19,24 @@ _POSSESSIVE_END = re.compile(r"(['\u2019][sS]|s['\u2019])\W*$")
 _PUNCTUATION_AROUND = "\"'`*()[]{}<>,;:.!?\u201c\u201d\u2018\u2019"
 
 
-def _word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-TITLES = _word_set("mr mrs ms miss mx dr prof sir")
-PERSONAL_PRONOUNS = _word_set("he she him her his hers")
-OTHER_PRONOUNS = _word_set("they them their theirs")
-PERSON_WORDS = _word_set(
+TITLES = word_set("mr mrs ms miss mx dr prof sir")
+PERSONAL_PRONOUNS = word_set("he she him her his hers")
+OTHER_PRONOUNS = word_set("they them their theirs")
+PERSON_WORDS = word_set(
     "person customer client employee patient member student user record row entry tenant donor "
     "guest subscriber"
 )
-PEOPLE_WORDS = frozenset(f"{word}s" for word in PERSON_WORDS) | _word_set(
+PEOPLE_WORDS = frozenset(f"{word}s" for word in PERSON_WORDS) | word_set(
     "people staff entries contacts anyone anybody everyone everybody someone somebody"
 )
-SEARCH_WORDS = _word_set("who whos whom whose many count list headcount") | PEOPLE_WORDS
+SEARCH_WORDS = word_set("who whos whom whose many count list headcount") | PEOPLE_WORDS
 # They say that a message repeats the last question, for another person or another column.
-ELLIPSIS_WORDS = _word_set(
+ELLIPSIS_WORDS = word_set(
     "and also too what how about same for now next the one i mean meant no sorry ok okay thanks "
     "please pls plz then as well great cool perfect thx thank can could you do check question"
 )
-DETERMINERS = _word_set("the a an this that his her their my our your")
-_WORDS_BEFORE_IS = _word_set("who what where when how that there here it he she let")
+DETERMINERS = word_set("the a an this that his her their my our your")
+_WORDS_BEFORE_IS = word_set("who what where when how that there here it he she let")
 STOP_WORDS = (
     TITLES
     | PERSONAL_PRONOUNS
@@ -48,7 +44,7 @@ STOP_WORDS = (
     | PERSON_WORDS
     | SEARCH_WORDS
     | ELLIPSIS_WORDS
-    | _word_set(
+    | word_set(
         "which any all a an am are is was were be been being does did done have has had having may "
         "might must shall should will would im ive ill dont cant weve me my we us our your "
         "it its this that these those there here of in on at to from by with under into over up "

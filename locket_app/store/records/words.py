@@ -22,3 +22,8 @@ def split_words(text: str) -> list[str]:
 def join_words(text: str) -> str:
     """Return the words with nothing between them, so that punctuation makes no difference."""
     return "".join(split_words(text))
+
+
+def word_set(text: str) -> frozenset[str]:
+    """Return the words of a list that is written with spaces between them."""
+    return frozenset(text.split())

@@ -55,9 +55,8 @@ class ApiMiddleware:
 
 
 def is_api_path(path: str) -> bool:
-    return path.rstrip("/") in (_PREFIX, HEALTH_PATH, METRICS_PATH) or path.startswith(
-        f"{_PREFIX}/"
-    )
+    is_under_prefix = path.startswith(f"{_PREFIX}/")
+    return is_under_prefix or path.rstrip("/") in (_PREFIX, HEALTH_PATH, METRICS_PATH)
 
 
 def _build_api_app(
