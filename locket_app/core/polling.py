@@ -1,4 +1,4 @@
-"""One thread that notices, once a second, what other processes have changed in a home."""
+"""One thread that runs checks once a second, such as for what other processes have deleted."""
 
 import logging
 import threading
@@ -39,4 +39,4 @@ def _call(check: "weakref.WeakMethod[Callable[[], None]]") -> None:
         if method := check():
             method()
     except Exception as error:  # the other checks, and the next second's, must still run
-        logger.warning("Checking the home for deletions failed (%s)", type(error).__name__)
+        logger.warning("A periodic check failed (%s)", type(error).__name__)

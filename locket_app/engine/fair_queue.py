@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Callable
 
 from locket_app.core.errors import BusyError
@@ -14,7 +15,10 @@ QUEUE_IS_FULL = "Locket is busy, and its queue is full. Try again in a moment."
 
 _PANES = 2  # every priority may run the page's two panes together
 _KEYLESS_TOKENS_PER_SLOT = 256  # an ordinary question, and an answer of the default length
-_FLOOD_REQUESTS = 4  # this many keyless requests in waiting count as a flood
+# This many keyless requests count as a flood, if they wait or were shed within these seconds.
+_FLOOD_REQUESTS = 4
+_FLOOD_SECONDS = 3
+_FLOOD_TOKENS = 1024  # the KV cache budget of all keyless requests, during a flood
 
 
 class FairQueue:
@@ -42,6 +46,7 @@ class FairQueue:
         self._token_budgets[Priority.KEYLESS] = _KEYLESS_TOKENS_PER_SLOT * max_running
         self._running: list[OutputStream] = []
         self._waiting: list[OutputStream] = []
+        self._shed_times: deque[float] = deque(maxlen=_FLOOD_REQUESTS)
         self._lock = threading.RLock()
 
     @property
@@ -67,7 +72,7 @@ class FairQueue:
             pushed_out = self._choose_request_to_drop(request.client, request.priority)
             stream = OutputStream(request, on_end=self._on_stream_end)
             self._waiting.append(stream)
-            refused = [*filter(None, [pushed_out]), *self._list_long_prompts_to_shed()]
+            refused = [*filter(None, [pushed_out]), *self._shed_long_prompts()]
             self._waiting = [other for other in self._waiting if other not in refused]
         for other in refused:
             other.is_cancelled = True
@@ -102,16 +107,26 @@ class FairQueue:
             raise BusyError(QUEUE_IS_FULL)
         return last
 
-    def _list_long_prompts_to_shed(self) -> list[OutputStream]:
+    def _is_flooded(self) -> bool:
+        """Shedding empties the queue, so a flood of long prompts shows in how many were shed."""
+        now = time.monotonic()
+        num_waiting = sum(stream.request.priority is Priority.KEYLESS for stream in self._waiting)
+        num_shed = sum(now - shed_time < _FLOOD_SECONDS for shed_time in self._shed_times)
+        return max(num_waiting, num_shed) >= _FLOOD_REQUESTS
+
+    def _shed_long_prompts(self) -> list[OutputStream]:
         """Return the keyless requests with long prompts, but only during a keyless flood."""
-        if sum(s.request.priority is Priority.KEYLESS for s in self._waiting) < _FLOOD_REQUESTS:
+        if not self._is_flooded():
             return []
-        return [
+        shed = [
             stream
             for stream in (*self._running, *self._waiting)
             if stream.request.priority is Priority.KEYLESS
             and len(stream.request.prompt) > MIN_CONTEXT_TOKENS
+            and not stream.is_cancelled
         ]
+        self._shed_times += [time.monotonic()] * len(shed)
+        return shed
 
     def _count_slots(self, priority: Priority) -> int:
         """Each priority leaves a slot to each higher one, which then waits for no long answer."""
@@ -124,7 +139,10 @@ class FairQueue:
         running = [stream.request for stream in self._running]
         peers = [other for other in running if other.priority is request.priority]
         tokens = sum(other.max_total_tokens for other in (request, *peers))
-        return not peers or tokens <= self._token_budgets[request.priority]
+        budget = self._token_budgets[request.priority]
+        if request.priority is Priority.KEYLESS and self._is_flooded():
+            budget = min(budget, _FLOOD_TOKENS)
+        return not peers or tokens <= budget
 
     def _on_stream_end(self, stream: OutputStream) -> None:
         if self._free_slot(stream):

@@ -47,31 +47,27 @@ class PrefixCache:
         if request.messages and kv_cache.nbytes <= self._entries.maxsize:
             conversation = [*request.messages, Message(role="assistant", content=answer)]
             entry_id = _conversation_id(request, conversation)
-            if request.priority is not Priority.KEYLESS or self._admit_keyless(entry_id, kv_cache):
-                self._entries[entry_id] = kv_cache
+            if request.priority is Priority.KEYLESS:
+                if not self.make_keyless_room(kv_cache.nbytes):
+                    return
+                self._keyless_bytes[entry_id] = kv_cache.nbytes
+            self._entries[entry_id] = kv_cache
 
-    def leave_room(self, num_bytes: int) -> None:
-        """Drop the oldest entries until this many bytes of the limit are unused."""
-        while self._entries and self._entries.currsize + num_bytes > self._entries.maxsize:
-            self._entries.popitem()
+    def make_keyless_room(self, num_bytes: int) -> bool:
+        """Drop the oldest keyless entries until this much more fits, and return whether it does."""
+        room = _KEYLESS_SHARE * self._entries.maxsize - num_bytes
+        sizes = {key: size for key, size in self._keyless_bytes.items() if key in self._entries}
+        while sizes and sum(sizes.values()) > room:
+            oldest = next(iter(sizes))
+            del sizes[oldest], self._entries[oldest]
+        self._keyless_bytes = sizes
+        return room >= 0
 
     def clear(self) -> bool:
         """Drop every entry, and return whether there was one."""
         had_entries = bool(self._entries)
         self._entries.clear()
         return had_entries
-
-    def _admit_keyless(self, entry_id: bytes, kv_cache: KVCache) -> bool:
-        """Drop the oldest keyless entries until this one fits, and return whether it does."""
-        room = _KEYLESS_SHARE * self._entries.maxsize - kv_cache.nbytes
-        if room < 0:
-            return False
-        sizes = {key: size for key, size in self._keyless_bytes.items() if key in self._entries}
-        while sum(sizes.values()) > room:
-            oldest = next(iter(sizes))
-            del sizes[oldest], self._entries[oldest]
-        self._keyless_bytes = sizes | {entry_id: kv_cache.nbytes}
-        return True
 
 
 def common_prefix_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -108,8 +108,8 @@ class Scheduler:
             if sequence.stream.is_cancelled:
                 self._finish(sequence, None)
 
-        # The prefix cache pays for the running keyless requests, so that a flood adds no memory.
-        self._prefix_cache.leave_room(
+        # The running keyless requests count against the keyless share of the prefix cache.
+        self._prefix_cache.make_keyless_room(
             sum(
                 sequence.kv_cache.nbytes
                 for sequence in self._running

@@ -1,11 +1,13 @@
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from locket_app.core.errors import BusyError
+from locket_app.engine import fair_queue
 from locket_app.engine.fair_queue import FairQueue
 from locket_app.engine.generation import GenerationRequest
 from locket_app.engine.priority import Priority
@@ -146,3 +148,30 @@ def test_a_long_keyless_prompt_runs_until_there_is_a_flood():
         next(long.iter_outputs())
     assert not any(stream.is_cancelled for stream in (holders, *others))
     assert queue.num_running == 5
+
+
+def test_a_flood_of_long_keyless_prompts_starts_none_until_it_pauses(monkeypatch):
+    now = 0
+    monkeypatch.setattr(fair_queue, "time", SimpleNamespace(monotonic=lambda: now))
+    started = []
+    queue = FairQueue(started.append, max_running=8, max_waiting=24)
+    long = replace(request_from("a", priority=Priority.KEYLESS), prompt=[0] * 8000)
+    for _ in range(100):
+        now += 0.5
+        queue.submit(long)
+    assert len(started) == 1
+    assert started[0].is_cancelled
+    now += 2
+    assert not queue.submit(long).is_cancelled
+    assert len(started) == 2
+
+
+def test_fewer_keyless_requests_run_together_during_a_flood():
+    started = []
+    queue = FairQueue(started.append, max_running=8, max_waiting=24)
+    for _ in range(20):
+        queue.submit(request_from("a", priority=Priority.KEYLESS, max_tokens=250))
+    assert queue.num_running == 6
+    for stream in started[:6]:
+        stream.end("stop")
+    assert queue.num_running == 4

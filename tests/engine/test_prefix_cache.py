@@ -22,3 +22,11 @@ def test_keyless_conversations_evict_only_each_other():
         return bool(cache.take(next_turn).tokens)
 
     assert list(filter(is_cached, ["holder", "0", "27", "28", "29"])) == ["holder", "28", "29"]
+
+
+def test_running_keyless_requests_evict_no_key_holder():
+    cache = PrefixCache(100)
+    request = GenerationRequest(ADAPTER, [1], 1, [QUESTION], "holder")
+    cache.put(request, ANSWER["content"], SimpleNamespace(nbytes=90, tokens=[1]))
+    assert not cache.make_keyless_room(1000)
+    assert cache.clear()
