@@ -14,7 +14,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from locket_app.core.errors import InputError
-from locket_app.core.xml_archive import ArchiveLimitError, XmlArchive
+from locket_app.core.xml_archive import MAX_CELLS_IN_ROW, ArchiveLimitError, XmlArchive
 
 if TYPE_CHECKING:
     from locket_app.core.xlsx import Sheet, SheetCell
@@ -27,7 +27,6 @@ SEPARATOR_DECLARATION = re.compile(r'(?i)"?sep=(.)"?[,;\t]*+(?=[\r\n])')  # Exce
 _RARE_SEPARATORS = "^~:\x1f"  # accepted only if they reveal at least two known headers
 _SAMPLE_CHARACTERS = 100_000
 _SAMPLE_ROWS = 2 * HEADER_SEARCH_ROWS
-_MAX_CELLS_IN_ROW = 2**14  # empty ones too, as in Excel
 _MAX_ROWS = 2**20  # as in Excel. A run of blank lines counts as one row
 _FIELD_LIMIT_LOCK = threading.Lock()
 
@@ -138,7 +137,7 @@ def _delimited_rows(text: str, separator: str) -> Iterator[Row[str]]:
         match = row_pattern.match(text, position)
         if match is None:
             raise InputError(
-                f"Line {number} has more than {_MAX_CELLS_IN_ROW:,} cells. "
+                f"Line {number} has more than {MAX_CELLS_IN_ROW:,} cells. "
                 "Save the table with the columns that you need."
             )
         source = match[0]
@@ -165,7 +164,7 @@ def _compile_row_pattern(separator: str) -> re.Pattern[str]:
     escaped = re.escape(separator)
     cell = rf' *+(?:"(?:[^"]++|"")*+"?+)?+[^\r\n{escaped}]*+'
     blank_lines = rf"(?P<blank>[\s{escaped}]*[\r\n])"
-    row = rf"{cell}(?:{escaped}{cell}){{0,{_MAX_CELLS_IN_ROW - 1}}}+(?:\r\n?|\n|\Z)"
+    row = rf"{cell}(?:{escaped}{cell}){{0,{MAX_CELLS_IN_ROW - 1}}}+(?:\r\n?|\n|\Z)"
     return re.compile(f"{blank_lines}|{row}")
 
 

@@ -14,9 +14,8 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelt
 from openpyxl.utils.cell import column_index_from_string
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_ISO8601
 
-from locket_app.core.xml_archive import Element, XmlArchive, check_limit
+from locket_app.core.xml_archive import MAX_CELLS_IN_ROW, Element, XmlArchive, check_limit
 
-_MAX_CELLS_IN_ROW = 2**14  # as in Excel
 _MAX_FORMAT_LENGTH = 255  # as in Excel
 _MAX_NUMBER_FORMATS = 5_000  # Excel allows about 250
 _MAX_PATH_LENGTH = 1_000
@@ -89,7 +88,7 @@ class Workbook:
             name, _, attributes, text = element
             if name == "c":
                 cells_in_row += 1
-                check_limit(cells_in_row, _MAX_CELLS_IN_ROW, "cells in one row")
+                check_limit(cells_in_row, MAX_CELLS_IN_ROW, "cells in one row")
                 letters = attributes.get("r", "").rstrip("0123456789")
                 column = column_index_from_string(letters) if letters else column + 1
                 content = "".join(texts) if attributes.get("t") == "inlineStr" else stored_value

@@ -7,6 +7,8 @@ from functools import partial
 from typing import NamedTuple
 from xml.parsers import expat
 
+MAX_CELLS_IN_ROW = 2**14  # empty ones too, as in Excel. A CSV file has the same limit
+
 _CHUNK_BYTES = 2**16
 _DIRECTORY_ENTRY = b"PK\x01\x02"
 _MAX_PARTS = 10_000

@@ -1,5 +1,6 @@
 """The paper's gating MLP, and the safetensors format in which it is stored."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -61,13 +62,14 @@ class GateNetwork(nn.Module):
 
 def serialize_gate(network: GateNetwork, base: ModelRef) -> bytes:
     """Serialise the gate as safetensors, in float16."""
+    weights = {name: weight.half() for name, weight in network.state_dict().items()}
     metadata = {
         "format": FORMAT_VERSION,
         "base": asdict(base),
         "adapters": network.adapters,
         "hard_negatives": network.hard_negatives,
+        "sha256": _digest(weights),  # SQLite does not notice damage inside a blob
     }
-    weights = {name: weight.half() for name, weight in network.state_dict().items()}
     return safetensors.torch.save(weights, {"locket": json.dumps(metadata)})
 
 
@@ -80,10 +82,18 @@ def deserialize_gate(content: bytes, base: ModelRef, hidden_size: int) -> GateNe
         metadata = _read_metadata(content)
         require_format_version("The gate", metadata["format"], FORMAT_VERSION)
         network = GateNetwork(hidden_size, metadata["adapters"], metadata["hard_negatives"])
-        network.load_state_dict(safetensors.torch.load(content))
+        weights = safetensors.torch.load(content)
+        if "sha256" in metadata and metadata["sha256"] != _digest(weights):
+            return None
+        network.load_state_dict(weights)
         return network.eval() if metadata["base"] == asdict(base) else None
     except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError):
         return None
+
+
+def _digest(weights: dict[str, Tensor]) -> str:
+    content = b"".join(weights[name].cpu().numpy().tobytes() for name in sorted(weights))
+    return hashlib.sha256(content).hexdigest()
 
 
 def _read_metadata(content: bytes) -> Any:

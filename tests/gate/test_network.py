@@ -3,7 +3,7 @@ import torch
 
 from locket_app.core.errors import UnavailableError
 from locket_app.core.settings import load_settings
-from locket_app.gate.network import GateNetwork, serialize_gate
+from locket_app.gate.network import GateNetwork, deserialize_gate, serialize_gate
 from locket_app.serving.chat_service import ChatService
 from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, run_sql
 
@@ -42,3 +42,9 @@ def test_a_gate_from_a_later_release_is_not_replaced(home, tiny_ref, monkeypatch
     with pytest.raises(UnavailableError, match="Upgrade Locket"):
         ChatService(load_settings(home.root))
     assert run_sql(home, "SELECT content FROM gates") == [(later_gate,)]
+
+
+def test_a_gate_with_zeroed_weights_is_not_loaded(tiny_ref):
+    content = serialize_gate(GateNetwork(TINY_HIDDEN_SIZE, ["masked"]), tiny_ref)
+    assert deserialize_gate(content, tiny_ref, TINY_HIDDEN_SIZE).adapters == ["masked"]
+    assert deserialize_gate(content[:-64] + bytes(64), tiny_ref, TINY_HIDDEN_SIZE) is None
