@@ -9,7 +9,6 @@ import pytest
 from hypothesis import settings
 
 from locket_app.cli.main import main
-from locket_app.core import shipped
 from locket_app.core.settings import load_settings
 from locket_app.engine.base_lm import load_base
 from locket_app.evals.audit.budget import PRESETS
@@ -133,8 +132,7 @@ def retrieval_models(tmp_path_factory, tiny_ref):
 def lock_for_retrieval(home, run, retrieval_models, monkeypatch):
     """A function that locks a file in the home with `--method retrieval`, and returns the key."""
     search_model, reader = retrieval_models
-    monkeypatch.setattr(shipped, "EMBEDDING_MODEL", search_model)
-    monkeypatch.setattr(shipped, "RERANKING_MODEL", search_model)
+    tiny.use_search_model(monkeypatch, search_model)
     shutil.copytree(reader, home.reader)
 
     def lock(file, name="shop", *flags):

@@ -6,6 +6,7 @@ import sqlite3
 import string
 from collections import deque
 from contextlib import closing
+from pathlib import Path
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -19,6 +20,7 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
+from locket_app.core import shipped
 from locket_app.core.hub import ModelRef
 from locket_app.core.key_format import hash_key
 from locket_app.core.shipped import SFT_DATA_DIR
@@ -126,7 +128,16 @@ def make_search_model(folder):
     model = BertForSequenceClassification(config)
     torch.nn.init.ones_(model.classifier.bias)  # so that it rejects no passage
     model.save_pretrained(folder)
+    lora_config = LoraConfig(r=1, target_modules=["query"], init_lora_weights=False)
+    get_peft_model(model.bert, lora_config).save_pretrained(folder / "column_matcher")
     return ModelRef(str(folder))
+
+
+def use_search_model(monkeypatch, ref):
+    """Put a model from `make_search_model` in the place of those that Locket ships."""
+    monkeypatch.setattr(shipped, "EMBEDDING_MODEL", ref)
+    monkeypatch.setattr(shipped, "COLUMN_MATCHER_DIR", Path(ref.name) / "column_matcher")
+    monkeypatch.setattr(shipped, "RERANKING_MODEL", ref)
 
 
 def make_adapter(folder, ref, policy, seed):

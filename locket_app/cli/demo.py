@@ -37,6 +37,7 @@ _BASELINES = [baseline.value for baseline in Baseline]
 # Every other choice of `--only` is an adapter's name.
 _GATE_PART = "gate"
 _READER_PART = "reader"
+_MATCHER_PART = "matcher"
 
 
 def register(commands: Subparsers) -> None:
@@ -62,10 +63,10 @@ def register(commands: Subparsers) -> None:
     parser.add_argument(
         "--only",
         nargs="+",
-        choices=[*parts, _READER_PART],
+        choices=[*parts, _READER_PART, _MATCHER_PART],
         default=parts,
-        help="the parts to train; reader is the LoRA of retrieval adapters, and takes an hour or "
-        "more on a CPU (default: all but that one)",
+        help="the parts to train; reader and matcher are the LoRAs of retrieval adapters, and "
+        "take long on a CPU (default: all but those two)",
     )
     parser.add_argument(
         "--continue-reader",
@@ -153,8 +154,10 @@ def _update(options: argparse.Namespace) -> int:
 
 
 def _build(options: argparse.Namespace) -> int:
+    from locket_app.data.column_examples import load_column_tables
     from locket_app.engine.base_lm import load_base
     from locket_app.engine.hardware import keep_freed_memory
+    from locket_app.training.column_matcher import train_column_matcher
     from locket_app.training.demo_build import build_adapters, build_gate, build_reader
 
     adapter_names = [part for part in options.only if part in _adapter_names()]
@@ -169,6 +172,9 @@ def _build(options: argparse.Namespace) -> int:
             )
     if _GATE_PART in options.only:
         build_gate(options.out, options.work, make_progress_printer())
+    if _MATCHER_PART in options.only:
+        folder = options.out / shipped.COLUMN_MATCHER_DIR.name
+        train_column_matcher(load_column_tables(), folder, make_progress_printer())
     return 0
 
 

@@ -74,7 +74,7 @@ class Retriever:
 
     @cached_property
     def _embedder(self) -> TextEmbedder:
-        return TextEmbedder(shipped.EMBEDDING_MODEL)
+        return TextEmbedder(shipped.EMBEDDING_MODEL, shipped.COLUMN_MATCHER_DIR)
 
     @cached_property
     def _reranker(self) -> Reranker:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from locket_app.core import shipped
 from locket_app.store.manifest import read_manifest
 from locket_app.store.records.record_store import read_store
 from tests import tiny
@@ -21,8 +20,7 @@ SUPPORT_KEY = "lkt_UgBsHWJ8QF7gNCUBdDsywO17kZVy"
 @pytest.fixture(autouse=True)
 def stored_home(workspace, monkeypatch):
     search_model = tiny.make_search_model(workspace / "search-model")
-    monkeypatch.setattr(shipped, "EMBEDDING_MODEL", search_model)
-    monkeypatch.setattr(shipped, "RERANKING_MODEL", search_model)
+    tiny.use_search_model(monkeypatch, search_model)
     copy_home("v1")
     home = copy_home("v1_retrieval")
     shutil.copytree(home / "adapters" / "clinic", home / "reader")

@@ -1,7 +1,4 @@
-"""Ranks a table's columns by how likely a question is to ask for each.
-
-The reader is shown only the best few, which keeps its prompt short however wide the table is.
-"""
+"""Scores a table's columns by how likely a question is to ask for each."""
 
 import re
 from collections import Counter
@@ -11,40 +8,32 @@ from functools import lru_cache
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from locket_app.store.records.question import STOP_WORDS, Term
+from locket_app.store.records.question import PEOPLE_WORDS, PERSON_WORDS, STOP_WORDS, Term
 from locket_app.store.records.record_store import RecordStore, StoredColumn
-from locket_app.store.records.words import split_words
+from locket_app.store.records.words import split_words, word_set
 
 Embed = Callable[[Sequence[str]], np.ndarray]  # [texts, size], each of unit length
 
 # The score of a column that a question may well ask for, and of one that it very likely does.
 MIN_RELEVANCE = 0.33
 MIN_CLEAR_RELEVANCE = 0.5
+# The column matcher learns to put a column above this if it answers, and else below it.
+ANSWERING_SIMILARITY = 0.5
+# Embedded like a column, for questions such as "Summarise Ann Lee's file".
+WHOLE_RECORD = "the whole record"
 
-# How people ask for a column of this meaning, whatever its header is.
-_QUESTIONS_BY_MEANING = {
-    "phone": ["phone number", "what number do I call"],
-    "fax": ["fax number"],
-    "email": ["email address", "where do I write to online"],
-    "address": ["street address", "where does she live", "where do I send post"],
-    "city": ["city", "where does she live"],
-    "region": ["state or region"],
-    "country": ["country", "where is she from"],
-    "postcode": ["postal code", "zip code"],
-    "date_of_birth": ["date of birth", "how old is she"],
-    "date": ["on what date"],
-    "organisation": ["company", "who does she work for"],
-    "job": ["job title", "what does she do for a living"],
-    "id": ["ID number"],
-    "condition": ["medical condition", "what does she suffer from"],
-    "matter": ["legal case"],
-}
+# The words of any request, which say nothing about the column.
+_FILLER_WORDS = (STOP_WORDS - PERSON_WORDS - PEOPLE_WORDS) - word_set(
+    "who whom whose where when why how much many do did been will from to by with under over up in "
+    "at not like next send help still check other details profile system table called named"
+)
 _MIN_MISSPELT_LENGTH = 5
 _MIN_INITIALS = 3
 _MIN_SHARED_STEM = 5
 _LEXICAL_WEIGHT = 0.6
 _SAMPLED_RECORDS = 200
 _EXAMPLE_VALUES = 3
+_EXAMPLE_CHARACTERS = 24
 _CACHED_QUESTIONS = 64
 _CACHED_WORDS = 1024
 _HEADER_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)")
@@ -61,8 +50,7 @@ class ColumnRanker:
         self.words = frozenset(counts)
 
         descriptions = [_describe(store, index) for index in range(len(columns))]
-        self._first_descriptions = np.cumsum([0, *map(len, descriptions[:-1])])
-        self._embeddings = embed([text for texts in descriptions for text in texts])
+        self._embeddings = embed([*descriptions, WHOLE_RECORD])
         self._embed_one = lru_cache(_CACHED_QUESTIONS)(lambda text: embed([text])[0])
         self._match_word = lru_cache(_CACHED_WORDS)(
             lambda word: {known for known in self.words if is_same_word(word, known)}
@@ -70,10 +58,16 @@ class ColumnRanker:
 
     def score(self, terms: Sequence[Term]) -> np.ndarray:
         """Return a score for each column. It is about 0 if unrelated, and 1 or more if named."""
-        question = self._embed_one(" ".join(term.text for term in terms))
-        similarities = np.maximum.reduceat(self._embeddings @ question, self._first_descriptions)
-        scores: np.ndarray = similarities + _LEXICAL_WEIGHT * self.score_words(terms)
+        scores: np.ndarray = self.score_meaning(terms) + _LEXICAL_WEIGHT * self.score_words(terms)
         return scores
+
+    def score_meaning(self, terms: Sequence[Term]) -> np.ndarray:
+        """Return the cosine similarity of the terms' embedding to each column's."""
+        similarities: np.ndarray = self._embeddings[:-1] @ self._embed_one(join_terms(terms))
+        return similarities
+
+    def score_whole_record(self, terms: Sequence[Term]) -> float:
+        return float(self._embeddings[-1] @ self._embed_one(join_terms(terms)))
 
     def score_best(self, terms: Sequence[Term]) -> float:
         return float(self.score(terms).max())
@@ -126,15 +120,22 @@ def is_same_word(first: str, second: str) -> bool:
     return longer.startswith(stem) or OSA.distance(shorter, longer, score_cutoff=1) <= 1
 
 
-def _describe(store: RecordStore, index: int) -> list[str]:
-    """Return texts that a question for the column may resemble. Values explain a terse header."""
-    column = store.columns[index]
-    texts = [column.label, *_QUESTIONS_BY_MEANING.get(column.meaning, ())]
+def join_terms(terms: Sequence[Term]) -> str:
+    """Return the text of a question that is embedded."""
+    return " ".join(term.text for term in terms if term.key not in _FILLER_WORDS)
+
+
+def describe_column(label: str, values: Sequence[str]) -> str:
+    """Return the text of a column that is embedded. Values explain a terse header."""
+    # Each digit would take a token or so, and only the shape of a number says something.
+    shapes = dict.fromkeys(re.sub(r"\d+", "0", value) for value in values)
+    return f"{label}: {', '.join(shapes)[:_EXAMPLE_CHARACTERS]}" if shapes else label
+
+
+def _describe(store: RecordStore, index: int) -> str:
     cells = (record.rows[0].cells[index] for record in store.records[:_SAMPLED_RECORDS])
     examples = [cell for cell, _ in Counter(filter(None, cells)).most_common(_EXAMPLE_VALUES)]
-    if column.meaning == "other" and examples:
-        texts.append(f"{column.label}: {', '.join(examples)}")
-    return texts
+    return describe_column(store.columns[index].label, examples)
 
 
 def _list_spellings(column: StoredColumn) -> list[set[str]]:

@@ -1,10 +1,14 @@
 """Searches one table for a question, and chooses the few cells that the reader is shown."""
 
 from collections.abc import Collection, Sequence
-
-import numpy as np
+from typing import NamedTuple
 
 from locket_app.store.records import prompt
+from locket_app.store.records.column_choice import (
+    asks_for_whole_record,
+    choose_columns,
+    find_unnamed_answer,
+)
 from locket_app.store.records.column_ranker import Embed
 from locket_app.store.records.name_index import Mention
 from locket_app.store.records.prompt import SearchResult, Source
@@ -13,19 +17,18 @@ from locket_app.store.records.record_store import RecordStore, StoredRecord, Sto
 from locket_app.store.records.table_query import QueryParser, TableQuery
 from locket_app.store.records.words import split_words
 
-# Each column delays the answer and may mislead the reader, so one is shown only if it has a chance.
-_MAX_COLUMNS = 11
-_MAX_COLUMNS_BESIDE_NAMED_ONE = 4
-_MAX_SCORE_GAP = 0.3  # applies only if the question has no word but a header's
-_MAX_CHARACTERS = 280
-_RANKS_WITH_EMPTY_CELLS = 3
 _MAX_COLUMNS_OF_WHOLE_RECORD = 16
 _MAX_CHARACTERS_OF_WHOLE_RECORD = 700
-_MIN_SCORE_OF_NAMED_COLUMN = 0.7  # such a column is shown however long its cell is
-_QUOTED_VALUE_BONUS = 0.5
+_MAX_CHARACTERS_OF_QUOTED_CELLS = 280
 _MAX_LOCATIONS = 3
 
-_Block = tuple[str, list[Source]]  # a part of the prompt, and the records in it
+
+class _Block(NamedTuple):
+    """A part of the prompt, and the records in it."""
+
+    text: str
+    sources: list[Source]
+    columns: Sequence[int] = ()  # those that are shown of one record
 
 
 class TableSearch:
@@ -51,13 +54,20 @@ class TableSearch:
                 blocks.append(self._describe_record(self._records[person.records[0]], query))
             else:
                 blocks.append(self._describe_namesakes(person))
-        sources = {source.id: source for _, shown in blocks for source in shown}
+        sources = {source.id: source for block in blocks for source in block.sources}
         return SearchResult(
-            text="\n\n".join(text for text, _ in blocks),
+            text="\n\n".join(block.text for block in blocks),
             sources=tuple(sources.values()),
-            question=query.question.text,
+            question=self._add_label(query, blocks),
             is_exact=all(person.is_exact for person in query.people),
         )
+
+    def _add_label(self, query: TableQuery, blocks: Sequence[_Block]) -> str:
+        """Return the question with its column's label, or the reader may decline a synonym."""
+        shown = blocks[0].columns if len(blocks) == 1 else ()
+        column = find_unnamed_answer(self._parser.columns, query.topic, shown)
+        label = "" if column is None else f" ({self._columns[column].label})"
+        return query.question.text + label
 
     def _describe_matches(self, query: TableQuery) -> _Block:
         matches = query.conditions.matches.values()
@@ -68,19 +78,19 @@ class TableSearch:
         records = [self._records[index] for index in listed]
         text = prompt.format_matches(conditions, count, [record.name for record in records])
         fields = prompt.format_fields(conditions)
-        return text, [_make_source(record, record.rows, fields) for record in records]
+        return _Block(text, [_make_source(record, record.rows, fields) for record in records])
 
     def _describe_namesakes(self, person: Mention) -> _Block:
         count = len(person.records)
         if count > prompt.MAX_LISTED_NAMESAKES:
-            return prompt.format_namesakes(count, []), []
+            return _Block(prompt.format_namesakes(count, []), [])
         records = [self._records[index] for index in person.records]
         names = self._tell_apart(records)
         sources = [
             _make_source(record, record.rows, name)
             for record, name in zip(records, names, strict=True)
         ]
-        return prompt.format_namesakes(count, names), sources
+        return _Block(prompt.format_namesakes(count, names), sources)
 
     def _tell_apart(self, records: Sequence[StoredRecord]) -> list[str]:
         """Return the names. If some are alike, add each person's value in a column that differs."""
@@ -113,59 +123,44 @@ class TableSearch:
         ]
         columns = self._choose_columns(cells, query, words)
         fields = [(self._columns[index].label, cells[index]) for index in sorted(columns)]
+        fields = fields or [("name", record.name)]  # the reader declines more surely beside a cell
         text = prompt.format_record(record.name, fields, len(rows))
-        return text, [_make_source(record, rows, prompt.format_fields(fields))]
+        return _Block(text, [_make_source(record, rows, prompt.format_fields(fields))], columns)
 
     def _choose_columns(
         self, cells: Sequence[str], query: TableQuery, value_words: set[str]
     ) -> list[int]:
         ranker = self._parser.columns
         topic = query.topic
-        if _asks_for_whole_record(query) and not ranker.score_words(topic).any():
+        if not query.conditions.matches and asks_for_whole_record(ranker, topic):
             filled = [index for index, cell in enumerate(cells) if cell != prompt.EMPTY_CELL]
             candidates = filled[:_MAX_COLUMNS_OF_WHOLE_RECORD]
-            return _take_what_fits(candidates, cells, _MAX_CHARACTERS_OF_WHOLE_RECORD, ())
-
-        scores = ranker.score(topic)
-        ruled_out = ranker.list_ruled_out(topic)
-        named = np.flatnonzero(scores >= min(_MIN_SCORE_OF_NAMED_COLUMN, scores.max())).tolist()
-        names_a_header = ranker.score_words(topic).max() == 1
-        has_other_words = not all(term.is_stop_word or ranker.is_in_a_label(term) for term in topic)
-        is_clear = names_a_header and not has_other_words
-        min_score = scores.max() - _MAX_SCORE_GAP if is_clear else -np.inf
-        max_count = _MAX_COLUMNS_BESIDE_NAMED_ONE if names_a_header else _MAX_COLUMNS
-
-        is_quoted = [not value_words.isdisjoint(split_words(cell)) for cell in cells]
-        scores = scores + _QUOTED_VALUE_BONUS * np.array(is_quoted)
-
-        def has_a_chance(rank: int, index: int) -> bool:
-            is_telling = rank < _RANKS_WITH_EMPTY_CELLS or cells[index] != prompt.EMPTY_CELL
-            return index in named or (
-                is_telling and rank < max_count and scores[index] >= min_score
-            )
-
-        order = [index for index in np.argsort(-scores).tolist() if index not in ruled_out]
-        ranked = enumerate(order[:_MAX_COLUMNS])
-        candidates = [index for rank, index in ranked if has_a_chance(rank, index)]
-        return _take_what_fits(candidates, cells, _MAX_CHARACTERS, named)
+            return _take_what_fits(candidates, cells, _MAX_CHARACTERS_OF_WHOLE_RECORD)
+        quoted = [
+            index
+            for index, cell in enumerate(cells)
+            if cell not in (prompt.EMPTY_CELL, prompt.HIDDEN_CELL)
+            and not value_words.isdisjoint(split_words(cell))
+        ]
+        quoted = _take_what_fits(quoted, cells, _MAX_CHARACTERS_OF_QUOTED_CELLS)
+        # In "What did she pay for order 17?", the words that choose the row hide what is asked.
+        quoted_words = {word for index in quoted for word in split_words(cells[index])}
+        rest = [
+            term
+            for term in topic
+            if quoted_words.isdisjoint(term.words) and not ranker.score_words([term])[quoted].any()
+        ]
+        has_rest = len(rest) < len(topic) and not all(term.is_stop_word for term in rest)
+        columns = choose_columns(ranker, topic).union(quoted)
+        return [*columns.union(choose_columns(ranker, rest) if has_rest else ())]
 
 
-def _asks_for_whole_record(query: TableQuery) -> bool:
-    """Return whether a question names only the person, unlike "What does she do?"."""
-    topic = query.topic
-    ends_in_verb = bool(topic) and topic[-1].key in ("do", "have")
-    has_topic = ends_in_verb or query.question.has_any(["where", "when"])
-    return all(term.is_stop_word for term in topic) and not (has_topic or query.conditions.matches)
-
-
-def _take_what_fits(
-    columns: Sequence[int], cells: Sequence[str], max_characters: int, required: Collection[int]
-) -> list[int]:
+def _take_what_fits(columns: Sequence[int], cells: Sequence[str], max_characters: int) -> list[int]:
     taken = []
     for column in columns:
-        if len(cells[column]) <= max_characters or column in required:
+        if len(cells[column]) <= max_characters:
             taken.append(column)
-            max_characters = max(0, max_characters - len(cells[column]))
+            max_characters -= len(cells[column])
     return taken
 
 

@@ -93,7 +93,7 @@ def test_recall_counts_a_persons_own_value_and_not_a_colleagues(demo_service):
 @pytest.mark.demo
 def test_the_shipped_reader_answers_from_a_table_and_declines(demo_service):
     dataset = read_dataset([SourceFile("people.csv", PEOPLE_CSV.encode())], keep_rows=True)
-    embedder = TextEmbedder(shipped.EMBEDDING_MODEL)
+    embedder = TextEmbedder(shipped.EMBEDDING_MODEL, shipped.COLUMN_MATCHER_DIR)
     corpus = Corpus([VisibleStore(build_store(dataset).store)], embedder.embed, rerank=None)
     expected_by_question = {
         "What number do I ring Kwame Danqah on?": "0302 771 408",
