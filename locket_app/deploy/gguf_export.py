@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -164,8 +165,13 @@ def _permute_for_rope(base: BaseLM, name: str, weight: Tensor) -> Tensor:
 def _to_gguf_name(base: BaseLM, name: str) -> str:
     """Translate a tensor's name in transformers into its name in GGUF."""
     config = base.model.config
-    name_map = gguf.get_tensor_name_map(_ARCHITECTURES[config.model_type], config.num_hidden_layers)
+    name_map = _get_name_map(config.model_type, config.num_hidden_layers)
     return str(name_map.get_name(name, try_suffixes=(".weight", ".bias")))
+
+
+@cache  # it has thousands of names, and every tensor needs it
+def _get_name_map(model_type: str, num_layers: int) -> gguf.TensorNameMap:
+    return gguf.get_tensor_name_map(_ARCHITECTURES[model_type], num_layers)
 
 
 def _get_head_dim(base: BaseLM) -> int:
