@@ -143,6 +143,8 @@ def get_device_notice() -> str | None:
 
 def unload_models() -> None:
     with _analyzer_lock:
+        if not _load_analyzer.cache_info().currsize:
+            return
         _load_analyzer.cache_clear()
     gc.collect()  # the analyser and its recognisers refer to each other
 
