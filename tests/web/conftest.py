@@ -4,6 +4,8 @@ import os
 import shutil
 
 import pytest
+from fastapi.dependencies import models as fastapi_models
+from gradio.routes import App
 from playwright.sync_api import expect, sync_playwright
 
 from locket_app.core.settings import PASSWORD_VARIABLE
@@ -34,7 +36,8 @@ def browser():
 
 
 def _find_system_browser():
-    for name in ("chromium", "chromium-browser", "google-chrome"):
+    # The headless shell is the quickest, because it does not build the browser's own interface.
+    for name in ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"):
         if path := shutil.which(name):
             return path
     return None
@@ -58,14 +61,22 @@ def page(browser):
 
 
 @pytest.fixture
-def serve():
+def serve(monkeypatch):
     """A function that starts the real server on a free loopback port, and returns its URL."""
     apps = []
+    create_app = App.create_app
+
+    def create_only_the_served_app(blocks, **options):
+        """Gradio creates three more while the page is built, which take most of a start."""
+        return create_app(blocks, **options) if "app_kwargs" in options else None
+
+    monkeypatch.setattr(App, "create_app", create_only_the_served_app)
 
     def start(settings, load, owner=None):
         settings = settings.model_copy(update={"port": find_free_port()})
         startup = Startup(load, Home(settings.home))
         app, url = launch(startup, settings, owner or OwnerAuth(settings.host))
+        app._queue.sleep_when_free = 0.01  # an idle queue would wake every millisecond
         apps.append(app)
         startup.begin()
         return url
@@ -73,6 +84,10 @@ def serve():
     yield start
     for app in apps:
         app.close(verbose=False)
+    # FastAPI's caches of endpoints would keep each service alive, and it would go on polling.
+    for value in vars(fastapi_models).values():
+        if hasattr(value, "cache_clear"):
+            value.cache_clear()
 
 
 @pytest.fixture

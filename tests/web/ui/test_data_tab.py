@@ -58,7 +58,7 @@ def test_the_owner_locks_a_table_chats_with_its_key_and_deletes_it(page, url, ho
     expect(data.locator("img")).to_have_count(0)
     assert b"Danquah" not in bytes_with_decrypted(home.root)
 
-    data.get_by_label("Steps").fill("40")
+    data.get_by_label("Steps").fill("8")
     button(data, "Start").click()
     expect(data.locator(".job")).to_be_visible()
     data = open_data(page, url)  # a reload

@@ -2,7 +2,6 @@
 
 from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.web.browser_helpers import ask, button, message_box, open_chat, select_tab
@@ -32,22 +31,20 @@ def test_a_key_put_in_as_the_tab_opens_unlocks(page, url):
     expect(chat.locator(".badge")).to_contain_text("Unlocked")
 
 
-@pytest.mark.parametrize("late_control", ["the tab", "Send", "Retry", "Who wrote Hamlet?"])
-def test_a_removed_key_does_not_come_back(page, url, late_control):
+def test_a_removed_key_does_not_come_back(page, url):
     chat = open_chat(page, url)
-    button(chat, "Larkfield Clinic").click()
-    ask(chat, "Hello")
     box = message_box(chat)
-    box.fill("And again")
-    if late_control == "the tab":
-        select_tab(page, "How it works")
-    control = (
-        page.get_by_role("tab", name="Chat")
-        if late_control == "the tab"
-        else button(chat, late_control)
-    )
-    with arriving_last(page, control.click):
-        button(chat, "No key").click()
-    expect(chat.locator(".badge")).to_contain_text("no key")
-    expect(chat.locator(".answer")).to_have_count(0)
-    expect(box).to_have_value("And again")
+    chat_tab = page.get_by_role("tab", name="Chat")
+    buttons = [button(chat, name) for name in ("Send", "Retry", "Who wrote Hamlet?")]
+    for late_control in (chat_tab, *buttons):
+        button(chat, "Larkfield Clinic").click()
+        expect(chat.locator(".badge")).to_contain_text("Unlocked")
+        ask(chat, "Hello")
+        box.fill("And again")
+        if late_control is chat_tab:
+            select_tab(page, "How it works")
+        with arriving_last(page, late_control.click):
+            button(chat, "No key").click()
+        expect(chat.locator(".badge"), str(late_control)).to_contain_text("no key")
+        expect(chat.locator(".answer"), str(late_control)).to_have_count(0)
+        expect(box, str(late_control)).to_have_value("And again")

@@ -3,8 +3,8 @@
 import queue
 import threading
 import time
+from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import expect
 
 from locket_app.core.errors import UnavailableError
@@ -79,10 +79,9 @@ def test_text_stays_text_and_a_refused_question_stays_in_the_box(page, url):
     expect(chat.locator(".answer")).to_have_count(0)
 
 
-@pytest.mark.parametrize("how", ["stop", "close the tab", "drop the key"])
-def test_generation_really_stops(page, url, service, monkeypatch, how):
+def test_generation_really_stops(page, url, service, monkeypatch):
     chat = open_chat(page, url)
-    ended = threading.Event()
+    ended = threading.Semaphore(0)
 
     def generate_forever(answer):
         def write():
@@ -90,26 +89,31 @@ def test_generation_really_stops(page, url, service, monkeypatch, how):
                 answer.write("On and on", 3)
                 time.sleep(0.05)
             answer.end(None)
-            ended.set()
+            ended.release()
 
         threading.Thread(target=write, daemon=True).start()
 
+    @contextmanager
+    def stopping_an_answer():
+        button(chat, "Larkfield Clinic").click()
+        send(chat, "Go on")
+        expect(chat.locator(".answer.streaming")).not_to_be_empty()
+        assert not ended.acquire(blocking=False)
+        yield
+        assert ended.acquire(timeout=60)
+
     monkeypatch.setattr(service, "queue", FairQueue(generate_forever, 1, 0))
-    button(chat, "Larkfield Clinic").click()
-    send(chat, "Go on")
-    expect(chat.locator(".answer.streaming")).not_to_be_empty()
-    if how == "stop":
+    with stopping_an_answer():
         button(chat, "Stop").click()
         expect(chat.locator(".note")).to_have_text("Stopped.")
         expect(button(chat, "Send")).to_be_enabled()
         expect(message_box(chat)).to_be_focused()
-    elif how == "drop the key":
+    with stopping_an_answer():
         button(chat, "No key").click()
         expect(chat.locator(".badge")).to_contain_text("no key")
         expect(chat.locator(".answer")).to_have_count(0)
-    else:
+    with stopping_an_answer():
         page.close()
-    assert ended.wait(60)
 
 
 def test_an_answer_streams_as_markdown_and_an_open_panel_stays_open(
