@@ -1,20 +1,29 @@
 """Fixtures that the tests of every package share."""
 
+import gc
 import json
 import os
 import shutil
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from hypothesis import settings
+from opacus.accountants.analysis import rdp
 
 from locket_app.cli.main import main
 from locket_app.core.settings import load_settings
 from locket_app.engine.base_lm import load_base
+from locket_app.engine.decoding import generate_greedy
+from locket_app.evals.audit.attacks import inference, utility
 from locket_app.evals.audit.budget import PRESETS
+from locket_app.evals.bench import baselines, measurements
 from locket_app.serving.chat_service import ChatService
 from locket_app.store.home import Home
 from locket_app.store.manifest import read_adapter
+from locket_app.training import self_distillation, sft_trainer
+from locket_app.training.config import training_config_for
+from locket_app.training.jobs import pipeline
 from tests import tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -30,6 +39,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(20_000)  # the default of 700 spends a twelfth of the run on collecting
     # xdist's workers inherit this. Each gets one core, since most tests are too small for more.
     if config.getoption("numprocesses", None):
         os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -39,13 +49,29 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Mark every test that needs a real model or a browser as slow, and set the order.
 
-    The files with real models run first, so that none keeps one worker busy at the end.
+    Files with real models run first, and then those with other slow tests, so that none keeps one
+    worker busy at the end.
     """
     for item in items:
         if item.get_closest_marker("demo") or "browser" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
     demo_files = {item.path for item in items if item.get_closest_marker("demo")}
-    items.sort(key=lambda item: item.path not in demo_files)
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path not in demo_files, item.path not in slow_files))
+
+
+def pytest_collection_finish():
+    """Hide the libraries' objects from the garbage collector, which Locket often runs in full."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cached_privacy_bounds():
+    """Compute each of Opacus's RDP bounds once. They take seconds for a table of three people."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rdp, "_compute_rdp", cache(rdp._compute_rdp))
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -142,6 +168,26 @@ def lock_for_retrieval(home, run, retrieval_models, monkeypatch):
     return lock
 
 
+@pytest.fixture(scope="module")
+def short_training():
+    """Shorten a module's training jobs, if it does not matter what their adapters learn.
+
+    `--steps` sets neither the calibration, nor the general answers, nor the SFT run after DP-SGD.
+    """
+
+    def generate_two_tokens(model, prompts, stop_tokens, max_tokens):
+        return generate_greedy(model, prompts, stop_tokens, 2)
+
+    def short_config_for(size, preset, steps, **options):
+        return training_config_for(size, preset, steps or 4, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sft_trainer, "_CALIBRATION_BATCHES", 1)
+        patch.setattr(self_distillation, "generate_greedy", generate_two_tokens)
+        patch.setattr(pipeline, "training_config_for", short_config_for)
+        yield
+
+
 @pytest.fixture
 def small_audit_budget(monkeypatch):
     """Shrink the quick audit to the smallest budget with which it can still pass."""
@@ -155,6 +201,18 @@ def small_audit_budget(monkeypatch):
         non_members=20,
     )
     monkeypatch.setitem(PRESETS, "quick", budget)
+    monkeypatch.setattr(inference, "_MAX_CANDIDATES", 50)
+    monkeypatch.setattr(utility, "_MAX_ANSWER_TOKENS", 4)
+
+
+@pytest.fixture
+def short_bench(monkeypatch):
+    """Shrink the benchmark. It still takes every measurement, but on a few tokens."""
+    monkeypatch.setattr(measurements, "_NUM_CONVERSATIONS", 1)
+    monkeypatch.setattr(measurements, "_BANDWIDTH_BLOCK_FLOATS", 2**20)
+    for name in ("DECODE_TOKENS", "WHOLE_ANSWER_TOKENS", "_TURN_TOKENS", "_THROUGHPUT_TOKENS"):
+        monkeypatch.setattr(measurements, name, 4)
+    monkeypatch.setattr(baselines, "DECODE_TOKENS", 4)
 
 
 @pytest.fixture

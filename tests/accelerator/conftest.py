@@ -11,8 +11,6 @@ import pytest
 import torch
 
 from locket_app.engine import device
-from locket_app.engine.decoding import generate_greedy
-from locket_app.training import self_distillation
 
 # The dtype, and whether bitsandbytes' kernels are used. A Turing card has no bfloat16.
 SIMULATED_KINDS = {
@@ -100,13 +98,3 @@ def gpu(plug_in, simulated_device):
     """A simulated CUDA device, whose memory and faults the test can set."""
     plug_in("cuda-bfloat16")
     return simulated_device
-
-
-@pytest.fixture
-def short_general_answers(monkeypatch):
-    """Cut the base model's answers for self-distillation to two tokens, to save time."""
-
-    def generate(model, prompts, stop_tokens, max_tokens):
-        return generate_greedy(model, prompts, stop_tokens, 2)
-
-    monkeypatch.setattr(self_distillation, "generate_greedy", generate)

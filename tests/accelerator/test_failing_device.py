@@ -92,7 +92,7 @@ def test_the_terminal_says_why_and_the_device_flag_skips_the_gpu(gpu, home, caps
     assert "GPU" not in capsys.readouterr().err
 
 
-def test_a_job_trains_on_the_cpu_and_says_why(gpu, home, people, capsys, short_general_answers):
+def test_a_job_trains_on_the_cpu_and_says_why(gpu, home, people, capsys, short_training):
     gpu.fault = overflows
     train = ["train", str(people), "--name", "shop", "--policy", "reveal", "--steps", "4"]
     assert main([*train, "--home", str(home.root)]) == 0

@@ -18,7 +18,6 @@ from locket_app.engine.model_runner import ModelRunner, ScheduledSequence
 from locket_app.evals.audit.attacks import extraction, inference, probes, utility
 from locket_app.evals.audit.budget import PRESETS
 from locket_app.serving.chat_service import ChatService
-from locket_app.training import sft_trainer
 from locket_app.training.packing import pack
 from locket_app.training.tokenization import tokenize_conversation
 from locket_app.training.trainable_adapter import TrainableAdapter
@@ -113,10 +112,9 @@ def test_small_gradients_do_not_underflow(accelerator, tiny_ref):
 
 @pytest.mark.kinds("cuda-float16", "mps")  # between them, both dtypes and both forms of weights
 def test_a_table_is_locked_with_dp_sgd_and_audited(
-    accelerator, home, run, people, tmp_path, monkeypatch, short_general_answers
+    accelerator, home, run, people, tmp_path, monkeypatch, short_training
 ):
     # Each of these only shortens the run.
-    monkeypatch.setattr(sft_trainer, "_CALIBRATION_BATCHES", 1)
     monkeypatch.setattr(inference, "_MAX_CANDIDATES", 3)
     monkeypatch.setattr(probes, "_MAX_ANSWER_TOKENS", 2)
     monkeypatch.setattr(utility, "_MAX_ANSWER_TOKENS", 2)

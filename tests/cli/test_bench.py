@@ -82,7 +82,9 @@ def ticking_clock(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_real_run_is_consistent_and_leaves_the_home_unchanged(run, home, monkeypatch):
+def test_a_real_run_is_consistent_and_leaves_the_home_unchanged(
+    run, home, monkeypatch, short_bench
+):
     def snapshot_home():
         return (
             home.read_manifests(),
@@ -91,7 +93,6 @@ def test_a_real_run_is_consistent_and_leaves_the_home_unchanged(run, home, monke
         )
 
     monkeypatch.setattr(suite, "_NUM_EXTRA_ADAPTERS", 2)
-    monkeypatch.setattr(measurements, "_NUM_CONVERSATIONS", 1)
     before = snapshot_home()
     results = run("bench", "--json")
     assert snapshot_home() == before

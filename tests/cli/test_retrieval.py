@@ -8,7 +8,7 @@ import pytest
 
 from locket_app import Deployment
 from locket_app.store.manifest import MADE_UP_DATA, UNTRAINED_READER, read_manifest
-from locket_app.training import reader, self_distillation
+from locket_app.training import reader
 from locket_app.training.jobs import estimate
 from tests import tiny
 from tests.tiny import CLINIC_KEY, PEOPLE_CSV, PRIVATE_VALUES
@@ -145,13 +145,20 @@ def test_a_terminal_offers_retrieval_when_training_would_be_long(
 @pytest.mark.slow
 @pytest.mark.parametrize("reads_well", [False, True])
 def test_another_base_model_gets_a_reader_and_a_fallback_once(
-    tmp_path, tiny_ref, people, lock_for_retrieval, run, home, monkeypatch, reads_well
+    tmp_path,
+    tiny_ref,
+    people,
+    lock_for_retrieval,
+    run,
+    home,
+    monkeypatch,
+    short_training,
+    reads_well,
 ):
     def generate(model, prompts, stop_tokens, max_tokens):
         return generate_greedy(model, prompts, stop_tokens, 2)
 
     generate_greedy = reader.generate_greedy
-    monkeypatch.setattr(self_distillation, "generate_greedy", generate)
     monkeypatch.setattr(reader, "generate_greedy", generate)
     monkeypatch.setattr(reader, "_MIN_PASSED_FRACTION", 0 if reads_well else 1)
     home.root.rename(tmp_path / "unused")

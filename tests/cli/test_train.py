@@ -19,7 +19,7 @@ from locket_app.store.private_files import scrubbed_file
 from tests import tiny
 from tests.tiny import CLINIC_KEY, PAPER_KEY, PRIVATE_VALUES, bytes_with_decrypted, final_reply
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_training")]
 
 FEW_STEPS = ("--steps", 4)
 QUESTION = "What is Kwame Danquah's phone number?"

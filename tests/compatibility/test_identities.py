@@ -18,6 +18,8 @@ from locket_app.evals.demo.measure import DemoClient
 from locket_app.evals.reproduce.pipeline import work_folder
 from locket_app.evals.reproduce.scales import SCALES
 from locket_app.serving.chat_service import ChatService
+from locket_app.training import sft_trainer
+from locket_app.training.config import TrainingConfig
 from tests.compatibility.release import copy_home, run
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -63,6 +65,9 @@ def checkpoint_identities(monkeypatch):
 
     monkeypatch.setattr(torch, "save", record_and_save)
     monkeypatch.setattr(secrets, "randbits", lambda bits: 7)
+    # These only shorten the runs, and are in no identity.
+    monkeypatch.setattr(sft_trainer, "_CALIBRATION_BATCHES", 1)
+    monkeypatch.setattr(TrainingConfig, "decay_steps", lambda config, stable_steps: 1)
     return identities
 
 

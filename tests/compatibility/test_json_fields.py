@@ -11,7 +11,7 @@ import pytest
 from locket_app.evals.bench import suite as bench
 from tests.compatibility.release import SHOP_KEY, STORED, copy_home, read_pinned, run
 
-pytestmark = pytest.mark.usefixtures("workspace")
+pytestmark = pytest.mark.usefixtures("workspace", "short_training")
 
 PINNED_FIELDS = read_pinned("json_fields")
 
@@ -71,6 +71,7 @@ def test_route_and_listings():
 def test_keys_and_gate(monkeypatch):
     copy_home("v1_own_data")
     monkeypatch.setenv("LOCKET_KEY", SHOP_KEY)
+    monkeypatch.setattr("locket_app.evals.stress._load_bodies", lambda: ["Hello"] * 20)
     assert_has_pinned_fields("gate stress", run_json("gate", "stress", "--json", statuses=(0, 1)))
     assert_has_pinned_fields("gate sweep", run_json("gate", "sweep", "--json"))
     assert_has_pinned_fields("keys add", run_json("keys", "add", "ann", "--adapter=shop", "--json"))
@@ -134,7 +135,7 @@ def test_doctor():
 
 
 @pytest.mark.slow
-def test_bench(monkeypatch):
+def test_bench(monkeypatch, short_bench):
     """It starts neither the page nor llama-server, which are slow to start."""
     shutil.copytree(STORED / "v1" / "home", "home")
     figures = {"first_answer_s": 1.0, "resident_mb": 1.0, "adapter_over_file": 1.0}

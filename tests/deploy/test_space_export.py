@@ -63,7 +63,7 @@ def list_files(folder):
 
 @pytest.mark.slow
 def test_the_export_holds_nothing_private_and_answers_like_the_home(
-    run, home, service, export, people
+    run, home, service, export, people, short_training
 ):
     shop_key = run("lock", people, "--name", "shop", "--steps", 4, "--json")["secret"]
     keys = (shop_key, CLINIC_KEY, PAPER_KEY, None)

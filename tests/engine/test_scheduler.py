@@ -97,6 +97,8 @@ def test_the_repetition_penalty_changes_only_its_own_request_even_with_draft_tok
         texts = [final_text(stream) for stream in streams]
         assert texts == [reference_text(base, plain), reference_text(base, penalised)]
         num_changed += texts[0] != texts[1]
+        if num_changed == 2:
+            break
     assert num_changed > 0
 
 

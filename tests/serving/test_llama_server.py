@@ -11,6 +11,7 @@ from functools import partial
 
 import httpx
 import pytest
+import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from locket_app.cli.main import main
@@ -46,6 +47,8 @@ def llama_server(tmp_path, capsys, monkeypatch):
         """Export the home, run the server, and yield the arguments for `connect_to_server`."""
         url = f"http://127.0.0.1:{find_free_port()}"
         monkeypatch.setenv("LOCKET_SERVER_URL", url)
+        # Its threads spin while they wait for each other, which is slow beside another test.
+        monkeypatch.setenv("LLAMA_ARG_THREADS", str(torch.get_num_threads()))
         export = ["export", "server", str(tmp_path / "out"), "--for", "llama-server"]
         assert main([*export, "--home", str(home.root)]) == 0
         printed = capsys.readouterr()

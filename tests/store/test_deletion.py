@@ -40,7 +40,7 @@ from locket_app.training.jobs.runner import run_job
 from locket_app.training.jobs.warm_start import find_warm_start
 from tests.tiny import PEOPLE_CSV, PRIVATE_VALUES, bytes_with_decrypted, final_reply
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_training")]
 
 HEADER = "HomeHarbour"  # too long to be in a made-up name or in ciphertext by chance
 SHOP = SourceFile("shop.csv", PEOPLE_CSV.replace("Town", HEADER).encode())
@@ -86,7 +86,7 @@ def submit_retraining(store, name, file, *removed):
 
 
 @pytest.fixture(scope="module")
-def locked(shared_home, tmp_path_factory):
+def locked(shared_home, tmp_path_factory, short_training):
     """A home that has locked `shop` and then `vet`, each with a public column, and shop's key."""
     home = Home(shutil.copytree(shared_home.root, tmp_path_factory.mktemp("locked") / "home"))
     shop = submit_lock(home, "shop", SHOP, HEADER)

@@ -29,13 +29,13 @@ from tests import tiny
 from tests.demo_releases import ship_newer_demo
 from tests.tiny import CLINIC_KEY, LAWFIRM_KEY, PAPER_KEY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_training")]
 
 NAMES = ["clinic", "lawfirm", "masked"]
 
 
 @pytest.fixture(scope="module")
-def built_demo(tmp_path_factory, tiny_ref, shared_home):
+def built_demo(tmp_path_factory, tiny_ref, shared_home, short_training):
     """The folder that `locket demo build` writes, for the tiny base model."""
     folder = tmp_path_factory.mktemp("shipped")
     base = load_base(tiny_ref, "trainable")

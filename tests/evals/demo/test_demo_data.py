@@ -76,7 +76,9 @@ def test_the_fallback_sees_no_private_value_in_a_question_or_an_answer():
     assert not name_parts_of_everyone() & words_of(text)
 
 
-def test_the_demo_is_built_by_the_code_that_trains_a_users_file(tiny_ref, tmp_path, monkeypatch):
+def test_the_demo_is_built_by_the_code_that_trains_a_users_file(
+    tiny_ref, tmp_path, monkeypatch, short_training
+):
     monkeypatch.setattr(demo_build, "REVEALING_STEPS", 4)
     monkeypatch.setattr(demo_build, "MASKING_STEPS", 4)
     base = load_base(tiny_ref, "trainable")

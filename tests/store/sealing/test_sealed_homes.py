@@ -49,7 +49,7 @@ def flip_a_byte(file):
 
 
 @pytest.mark.slow
-def test_a_job_never_writes_private_data_unencrypted(home, sealed, people):
+def test_a_job_never_writes_private_data_unencrypted(home, sealed, people, short_training):
     job = Job(home, "shop")
     job.submit(TrainingPlan("shop", "reveal", "mask", steps=4), load_files(people))
     sealed_names = set()

@@ -263,7 +263,7 @@ def test_a_second_locks_key_leaves_the_first_on_the_screen(page, url, home, tiny
 
 
 def test_a_home_on_another_base_makes_its_first_lock_on_the_page(
-    page, serve, owner, tiny_ref, tmp_path, monkeypatch
+    page, serve, owner, tiny_ref, tmp_path, monkeypatch, short_training
 ):
     monkeypatch.setattr(Job, "start_in_background", run_job)
     home = open_home(tmp_path / "empty", tiny_ref)

@@ -122,7 +122,7 @@ def test_a_views_chat_is_cleared_by_each_change_that_takes_something_away(
 
 @pytest.mark.slow
 def test_chats_are_cleared_when_data_that_weights_have_learnt_is_taken_back(
-    home, service, ask, pane, watcher, people, run
+    home, service, ask, pane, watcher, people, run, short_training
 ):
     ask("")
     run("lock", people, "--name", "shop", "--public", "Town", "--steps", 4)
