@@ -20,7 +20,7 @@ from locket_app.training.jobs.plan import TrainingPlan, add_removals, plan_retra
 from locket_app.training.jobs.runner import run_job
 from tests.tiny import CLINIC_KEY, PEOPLE_CSV, bytes_with_decrypted, final_reply
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_training")]
 
 FILES = [SourceFile("people.csv", PEOPLE_CSV.encode())]
 LOCK_PLAN = TrainingPlan("shop", "reveal", defence="mask", steps=4)
