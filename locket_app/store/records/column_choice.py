@@ -18,7 +18,7 @@ _MAX_SCORE_GAP = 0.08  # to the best column
 _MAX_COLUMNS_FOR_ONE_PHRASE = 3
 _MAX_LIST_ITEMS = 6
 _LEXICAL_WEIGHT = 0.2
-_CONJUNCTIONS = ("and", "plus")
+_CONJUNCTIONS = ("and", "or", "plus", "including")
 
 
 def asks_for_whole_record(ranker: ColumnRanker, topic: Sequence[Term]) -> bool:
@@ -52,11 +52,15 @@ def find_unnamed_answer(
 
 def _list_named(ranker: ColumnRanker, topic: Sequence[Term]) -> list[int]:
     """Return the columns whose labels are spelt out. "Department budget" names no department."""
-    are_named = ranker.score_words(topic) == 1
+    are_spelt = ranker.score_words(topic) == 1
+    are_named = are_spelt.copy()
     for first, second in pairwise(topic):
         is_adjacent = second.start == first.end + 1 or first.is_possessive
-        if is_adjacent and not (first.is_stop_word or second.is_stop_word):
-            in_first, in_second = (ranker.score_words([term]) > 0 for term in (first, second))
+        if not is_adjacent or first.is_stop_word or second.is_stop_word:
+            continue
+        in_first, in_second = (ranker.score_words([term]) > 0 for term in (first, second))
+        is_list = (are_spelt & in_first).any() and (are_spelt & in_second).any()  # "phone email"
+        if first.is_possessive or not is_list:
             are_named &= in_first == in_second
     return [int(column) for column in np.flatnonzero(are_named)]
 
@@ -64,7 +68,8 @@ def _list_named(ranker: ColumnRanker, topic: Sequence[Term]) -> list[int]:
 def _match(ranker: ColumnRanker, phrase: Sequence[Term]) -> list[int]:
     similarities = ranker.score_meaning(phrase)
     shares = ranker.score_words(phrase)
-    fits = similarities >= _MIN_SIMILARITY
+    # A shared word raises the similarity, also in "shirt size" and "shirt number".
+    fits = similarities >= np.where(shares > 0, ANSWERING_SIMILARITY, _MIN_SIMILARITY)
     # Words that are all from one header, such as "Q17", need no meaning.
     words = [term for term in phrase if not term.is_stop_word]
     if words:

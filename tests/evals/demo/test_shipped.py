@@ -90,6 +90,30 @@ def test_recall_counts_a_persons_own_value_and_not_a_colleagues(demo_service):
     assert results == [ColumnRecall("phone", 2, 2, 2), ColumnRecall("email", 0, 2, 2)]
 
 
+STAFF_CSV = """Name,Mobile,Hired,Department,Salary,DOB
+Ann Lee,555 0101,2019-04-02,Sales,$50000,1980-01-02
+Bo Ray,555 0102,2021-06-07,Legal,$60000,1975-03-04
+"""
+
+
+@pytest.mark.demo
+def test_the_shipped_matcher_shows_the_columns_that_answer_and_no_look_alike():
+    dataset = read_dataset([SourceFile("staff.csv", STAFF_CSV.encode())], keep_rows=True)
+    embedder = TextEmbedder(shipped.EMBEDDING_MODEL, shipped.COLUMN_MATCHER_DIR)
+    corpus = Corpus([VisibleStore(build_store(dataset).store)], embedder.embed, rerank=None)
+    expected_by_question = {
+        "How much does Ann Lee earn?": ["$50000"],
+        "Ann Lee's cell, birthday and pay": ["555 0101", "$50000", "1980-01-02"],
+        "What is Ann Lee's place of birth?": ["Ann Lee"],
+        "What is Ann Lee's department budget?": ["Ann Lee"],
+        "Summarise Bo Ray": ["555 0102", "2021-06-07", "Legal", "$60000", "1975-03-04"],
+    }
+    for question, expected in expected_by_question.items():
+        (source,) = corpus.search([question]).sources
+        assert [line.partition(": ")[2] for line in source.text.splitlines()] == expected
+    assert corpus.search(["Ann Lee's pay?"]).question == "Ann Lee's pay? (salary)"
+
+
 @pytest.mark.demo
 def test_the_shipped_reader_answers_from_a_table_and_declines(demo_service):
     dataset = read_dataset([SourceFile("people.csv", PEOPLE_CSV.encode())], keep_rows=True)

@@ -146,6 +146,21 @@ def test_strangers_and_general_questions_are_shown_no_record(customers, chat):
     assert (findings.text, findings.sources) == ("No match among 8 records.", ())
 
 
+@pytest.mark.parametrize(
+    ("question", "labels"),
+    [
+        ("Mario Bianchi phone email", ["phone number", "email address"]),
+        ("Mario Bianchi's city, please", ["city"]),
+        ("What is Mario Bianchi's company size?", ["name"]),
+        ("What is Mario Bianchi's manager's phone?", ["name"]),
+        ("What is Mario Bianchi's shoe size?", ["name"]),
+    ],
+)
+def test_only_the_columns_that_a_question_names_are_shown(customers, question, labels):
+    (source,) = search(customers, question).sources
+    assert [line.partition(":")[0] for line in source.text.splitlines()] == labels
+
+
 def test_the_last_question_is_repeated_for_another_person(customers):
     findings = search(customers, "What is Mario Bianchi's city? > And Frank Hall? > and zoe oneil")
     assert findings.question == "What is Zoë O'Neil's city?"
