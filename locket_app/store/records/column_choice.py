@@ -56,7 +56,8 @@ def _list_named(ranker: ColumnRanker, topic: Sequence[Term]) -> list[int]:
     are_named = are_spelt.copy()
     for first, second in pairwise(topic):
         is_adjacent = second.start == first.end + 1 or first.is_possessive
-        if not is_adjacent or first.is_stop_word or second.is_stop_word:
+        is_value = second.is_capitalised or second.is_code  # "Is his city Rome?"
+        if not is_adjacent or is_value or first.is_stop_word or second.is_stop_word:
             continue
         in_first, in_second = (ranker.score_words([term]) > 0 for term in (first, second))
         is_list = (are_spelt & in_first).any() and (are_spelt & in_second).any()  # "phone email"
