@@ -154,11 +154,17 @@ def retrieval_models(tmp_path_factory, tiny_ref):
     return tiny.make_search_model(tmp_path_factory.mktemp("search-model")), reader
 
 
+@pytest.fixture(scope="session")
+def extraction_model(tmp_path_factory):
+    return tiny.make_extraction_model(tmp_path_factory.mktemp("extraction-model"))
+
+
 @pytest.fixture
-def lock_for_retrieval(home, run, retrieval_models, monkeypatch):
+def lock_for_retrieval(home, run, retrieval_models, extraction_model, monkeypatch):
     """A function that locks a file in the home with `--method retrieval`, and returns the key."""
     search_model, reader = retrieval_models
     tiny.use_search_model(monkeypatch, search_model)
+    monkeypatch.setattr(shipped, "EXTRACTION_MODEL", extraction_model)
     shutil.copytree(reader, home.reader)
 
     def lock(file, name="shop", *flags):

@@ -15,6 +15,7 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     BertConfig,
+    BertForQuestionAnswering,
     BertForSequenceClassification,
     BertTokenizer,
     PreTrainedTokenizerFast,
@@ -112,6 +113,21 @@ def make_model(folder, architecture="llama"):
 
 def make_search_model(folder):
     """Save a random BERT that can stand in for both the embedding model and the reranker."""
+    model = make_bert(folder, BertForSequenceClassification, num_labels=1)
+    torch.nn.init.ones_(model.classifier.bias)  # so that it rejects no passage
+    model.save_pretrained(folder)
+    lora_config = LoraConfig(r=1, target_modules=["query"], init_lora_weights=False)
+    get_peft_model(model.bert, lora_config).save_pretrained(folder / "column_matcher")
+    return ModelRef(str(folder))
+
+
+def make_extraction_model(folder):
+    make_bert(folder, BertForQuestionAnswering, num_labels=2).save_pretrained(folder)
+    return ModelRef(str(folder))
+
+
+def make_bert(folder, model_class, num_labels):
+    """Save a tokenizer of letters and digits, and return a random model for it."""
     symbols = string.ascii_lowercase + string.digits
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *symbols, *(f"##{char}" for char in symbols)]
     token_ids = {token: index for index, token in enumerate(vocabulary)}
@@ -122,15 +138,10 @@ def make_search_model(folder):
         intermediate_size=32,
         num_hidden_layers=1,
         num_attention_heads=2,
-        num_labels=1,
+        num_labels=num_labels,
     )
     torch.manual_seed(0)
-    model = BertForSequenceClassification(config)
-    torch.nn.init.ones_(model.classifier.bias)  # so that it rejects no passage
-    model.save_pretrained(folder)
-    lora_config = LoraConfig(r=1, target_modules=["query"], init_lora_weights=False)
-    get_peft_model(model.bert, lora_config).save_pretrained(folder / "column_matcher")
-    return ModelRef(str(folder))
+    return model_class(config)
 
 
 def use_search_model(monkeypatch, ref):

@@ -32,8 +32,17 @@ EMBEDDING_MODEL = ModelRef(
 RERANKING_MODEL = ModelRef(
     "cross-encoder/ms-marco-MiniLM-L6-v2", "233902d25c440f23af6f7d6e94d2946bac0bee0a"
 )
+# The model that picks the likely answer from those passages.
+EXTRACTION_MODEL = ModelRef(
+    "deepset/tinyroberta-squad2", "12b287c9df677e28b07f0a023850dba68c997dbf"
+)
 DEMO_FALLBACK = "masked"  # the name of the demo's defended adapter
 GATE_FILE = "gate.safetensors"
+
+
+def get_search_models(is_table: bool) -> list[ModelRef]:
+    """Return the models that the search of a table needs, or else that of documents."""
+    return [EMBEDDING_MODEL] if is_table else [RERANKING_MODEL, EXTRACTION_MODEL]
 
 
 def read_shipped_gate() -> bytes:

@@ -218,9 +218,10 @@ def _require_content_ids(home: Home, manifests: dict[str, Manifest]) -> dict[str
 
 def _list_search_models(adapters: Iterable[HomeAdapter]) -> list[ModelRef]:
     models = [
-        shipped.EMBEDDING_MODEL if adapter.store.is_table else shipped.RERANKING_MODEL
+        model
         for adapter in adapters
         if adapter.store
+        for model in shipped.get_search_models(adapter.store.is_table)
     ]
     return list(dict.fromkeys(models))
 

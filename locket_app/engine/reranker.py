@@ -1,44 +1,19 @@
 """A small cross-encoder, which scores how well each of a few passages answers a question."""
 
-import threading
 from collections.abc import Sequence
 
-import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification
 
-from locket_app.core.hub import ModelRef, fetch_model
-from locket_app.core.text_files import replace_surrogates
-from locket_app.engine.pretrained import load_pretrained
-
-_MAX_TOKENS = 192
-# oneDNN compiles and keeps a kernel for each shape of input that it sees.
-_LENGTH_MULTIPLE = 16
+from locket_app.core.hub import ModelRef
+from locket_app.engine.cross_encoder import CrossEncoder
 
 
 class Reranker:
-    """Runs on the CPU on every machine, since it reads only a few passages. It is thread-safe."""
-
     def __init__(self, ref: ModelRef) -> None:
-        folder = fetch_model(ref)
-        # Without these instructions, bfloat16 is far slower than float32.
-        dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
-        self._tokenizer = AutoTokenizer.from_pretrained(folder)
-        self._model = load_pretrained(AutoModelForSequenceClassification, folder, dtype=dtype)
-        self._model.eval()
-        self._lock = threading.Lock()
+        self._encoder = CrossEncoder(AutoModelForSequenceClassification, ref)
 
-    @torch.inference_mode()
     def score(self, question: str, passages: Sequence[str]) -> list[float]:
         """Return a logit for each passage. A passage that answers usually gets a positive one."""
-        with self._lock:
-            inputs = self._tokenizer(
-                [replace_surrogates(question)] * len(passages),
-                [replace_surrogates(passage) for passage in passages],
-                padding=True,
-                pad_to_multiple_of=_LENGTH_MULTIPLE,
-                truncation=True,
-                max_length=_MAX_TOKENS,
-                return_tensors="pt",
-            )
-            logits: list[float] = self._model(**inputs).logits[:, 0].tolist()
+        _, output = self._encoder.read(question, passages)
+        logits: list[float] = output.logits[:, 0].tolist()
         return logits

@@ -15,6 +15,7 @@ import numpy as np
 
 from locket_app.core import shipped
 from locket_app.core.errors import LocketError
+from locket_app.engine.answer_extractor import AnswerExtractor
 from locket_app.engine.engine import Engine
 from locket_app.engine.hardware import return_freed_memory
 from locket_app.engine.reranker import Reranker
@@ -42,7 +43,8 @@ class Retriever:
             self._close_if_changed(folder)
             if folder not in self._open:
                 fingerprint = read_fingerprint(folder)  # first, so that no change can be missed
-                corpus = Corpus(read_visible_stores(folder), self._embed, self._rerank)
+                stores = read_visible_stores(folder)
+                corpus = Corpus(stores, self._embed, self._rerank, self._extract)
                 self._open[folder] = _OpenCorpus(fingerprint, corpus)
             return self._open[folder].corpus
 
@@ -62,7 +64,7 @@ class Retriever:
         self._engine.clear_prefix_cache()  # a conversation's KV cache holds its earlier answers
         return_freed_memory()
 
-    # Both models run on the engine's thread, like every other forward pass.
+    # The models run on the engine's thread, like every other forward pass.
 
     def _embed(self, texts: Sequence[str]) -> np.ndarray:
         embedder = self._embedder
@@ -72,6 +74,10 @@ class Retriever:
         reranker = self._reranker
         return self._engine.run(lambda: reranker.score(question, passages))
 
+    def _extract(self, question: str, prefix: str, passage: str) -> tuple[str, float]:
+        extractor = self._extractor
+        return self._engine.run(lambda: extractor.extract(question, prefix, passage))
+
     @cached_property
     def _embedder(self) -> TextEmbedder:
         return TextEmbedder(shipped.EMBEDDING_MODEL, shipped.COLUMN_MATCHER_DIR)
@@ -79,3 +85,7 @@ class Retriever:
     @cached_property
     def _reranker(self) -> Reranker:
         return Reranker(shipped.RERANKING_MODEL)
+
+    @cached_property
+    def _extractor(self) -> AnswerExtractor:
+        return AnswerExtractor(shipped.EXTRACTION_MODEL)

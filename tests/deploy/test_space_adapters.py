@@ -91,11 +91,11 @@ def test_keys_alone_open_no_store_or_view_that_has_changed(
 
 
 def test_a_space_downloads_only_the_search_models_that_it_needs(
-    people, lock_for_retrieval, export, monkeypatch
+    people, lock_for_retrieval, export, monkeypatch, tmp_path
 ):
     downloaded = []
     monkeypatch.setattr(space_startup, "fetch_model", downloaded.append)
-    monkeypatch.setattr(shipped, "RERANKING_MODEL", ModelRef("made-up/reranker"))
+    monkeypatch.setattr(shipped, "RERANKING_MODEL", ModelRef(str(tmp_path)))
     folder = export()
     index_file = folder / "deployment/space.json"
     index = json.loads(index_file.read_bytes())
@@ -108,3 +108,13 @@ def test_a_space_downloads_only_the_search_models_that_it_needs(
     lock_for_retrieval(people)
     build_home_from_export(export(), None)
     assert downloaded == [shipped.EMBEDDING_MODEL]
+
+    monkeypatch.delenv("LOCKET_SECRET")
+    (tmp_path / "notes.txt").write_text("The ferry was three hours late because of fog.")
+    lock_for_retrieval(tmp_path / "notes.txt", "notes")
+    build_home_from_export(export(), None)
+    assert set(downloaded[1:]) == {
+        shipped.EMBEDDING_MODEL,
+        shipped.RERANKING_MODEL,
+        shipped.EXTRACTION_MODEL,
+    }

@@ -8,7 +8,7 @@ from locket_app.core.errors import UnavailableError
 from locket_app.store.manifest import Manifest, read_manifest
 from locket_app.store.records.column_ranker import Embed
 from locket_app.store.records.hidden_columns import VisibleStore, hide_columns
-from locket_app.store.records.passage_search import PassageIndex, Rerank
+from locket_app.store.records.passage_search import Extract, PassageIndex, Rerank
 from locket_app.store.records.prompt import Source, format_no_match
 from locket_app.store.records.record_store import get_store_file, read_store
 from locket_app.store.records.table_search import TableSearch
@@ -26,12 +26,19 @@ class Findings:
 class Corpus:
     """Searches tables and documents together. It is safe to call from many threads."""
 
-    def __init__(self, stores: Sequence[VisibleStore], embed: Embed, rerank: Rerank) -> None:
+    def __init__(
+        self,
+        stores: Sequence[VisibleStore],
+        embed: Embed,
+        rerank: Rerank,
+        extract: Extract | None = None,
+    ) -> None:
         tables = [visible for visible in stores if visible.store.is_table]
         self._tables = [TableSearch(*table, embed) for table in tables]
         has_documents = len(tables) < len(stores)
         documents = [document for store, _ in stores for document in store.documents]
         self._passages = PassageIndex(documents, rerank) if documents else None
+        self._extract = extract
         record_count = sum(table.store.count for table in tables) if tables else None
         self._no_match = Findings(format_no_match(record_count, has_documents))
         # The receipts of all erasures. A chat that began with fewer may hold an erased value.
@@ -44,7 +51,9 @@ class Corpus:
         results = list(filter(None, (table.search(questions) for table in self._tables)))
         # A name that one table has exactly is not a typo of a name in another.
         results = [result for result in results if result.is_exact] or results
-        if self._passages and (passages := self._passages.search(questions)):
+        # The reader follows an extracted answer, which must not overrule a table's value.
+        extract = None if results else self._extract
+        if self._passages and (passages := self._passages.search(questions, extract)):
             results.append(passages)
         if not results:
             return self._no_match

@@ -3,25 +3,28 @@
 A passage is ranked by its coverage: the share of the question's terms, weighted by inverse document
 frequency, that are in it, near it, or in its document's opening. BM25 alone would miss a passage
 that says only "the applicant". A cross-encoder then settles the close and the doubtful cases.
+
+A small reader often declines when a passage does not use the question's words. So an extractive
+model looks for the answer in the best passages, and the reader is shown the span that it picks.
 """
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from locket_app.core.formatting import format_positions
 from locket_app.store.records.inverted_index import InvertedIndex, Occurrences
+from locket_app.store.records.passage_list import PassageList
 from locket_app.store.records.passage_query import PassageQuery, find_subject, parse_query
-from locket_app.store.records.passages import find_pages, split_passages
-from locket_app.store.records.prompt import SearchResult, Source, format_document
+from locket_app.store.records.prompt import SearchResult, format_fields
 from locket_app.store.records.record_store import StoredDocument
 
 # Takes a question and passages, and returns a cross-encoder's logit for each passage.
 Rerank = Callable[[str, Sequence[str]], Sequence[float]]
-
+# Takes a question, a prefix and a passage. Returns the passage's span that answers best, and its
+# logit less that of "no answer".
+Extract = Callable[[str, str, str], tuple[str, float]]
 
 # Ranking
 _TYPO_DISCOUNT = 0.7  # since the correction may be another word, as "train" is for "Twain"
@@ -29,13 +32,14 @@ _TYPO_DISCOUNT = 0.7  # since the correction may be another word, as "train" is 
 _PRESENCE_BY_DISTANCE = ((8, 0.4), (1, 0.6))
 _SUBJECT_PRESENCE = 0.9  # for an earlier question's term anywhere in the document
 _BM25_WEIGHT = 0.05
-_LOGIT_WEIGHT = 0.04
+_LOGIT_WEIGHT = 0.08
 _MAX_MATCHES = 50  # among which to look for distinct candidates
-_MAX_CANDIDATES = 4
+_MAX_CANDIDATES = 8
 _CANDIDATE_MARGIN = 0.15
 
 # Deciding that a passage is relevant
 _MIN_COVERAGE = 0.3
+_MEDIUM_COVERAGE = 0.5
 _HIGH_COVERAGE = 0.7
 _STRONG_EVIDENCE = 2.5
 # The best logit plus the weighted evidence must reach this times the logarithm of the number of
@@ -43,16 +47,16 @@ _STRONG_EVIDENCE = 2.5
 _MIN_CONFIDENCE_FACTOR = 0.35
 _EVIDENCE_WEIGHT = 3.0
 
-# Showing passages
-_SHOWN_MARGIN = 0.15
-_CLEAR_COVERAGE = 0.9  # from which a passage with no rival is shown alone
-_MAX_PASSAGES = 3
-_MAX_PASSAGES_OF_A_DOCUMENT = 2
-_MAX_TOKENS = 400  # as `_TOKEN` counts them
-_MAX_TITLE_LENGTH = 60
+# Extracting the answer
+_MAX_EXTRACTIONS = 3
+_SPAN_WEIGHT = 0.01
+_MIN_SPAN_LOGIT = -4.0  # below 0, since the model wrongly doubts "the applicant" and "I"
+_SURE_SPAN_LOGIT = 8.0  # a higher one counts no more
 
-# About one token of a byte-pair tokenizer that splits numbers into digits.
-_TOKEN = re.compile(r"[A-Za-z]{1,8}|[^\w\s]{1,4}|\S")
+# Showing passages
+_RIVAL_MARGIN = 0.1  # within which the second passage is shown too
+_CLEAR_COVERAGE = 0.9  # from which a passage with no rival is shown alone
+_MAX_TOKENS = 400
 
 
 class _Hit(NamedTuple):
@@ -60,11 +64,14 @@ class _Hit(NamedTuple):
     score: float
     coverage: float
     evidence: float  # the covered weight, where a word that occurs only once weighs 1
-    lacks_name: bool  # whether the question has a name that the document does not
+    missing_names: float  # the share of the question's names, by weight, that the document lacks
+    span: str = ""  # the likely answer, if one was extracted
 
     @property
     def is_plausible(self) -> bool:
-        return self.coverage >= (_HIGH_COVERAGE if self.lacks_name else _MIN_COVERAGE)
+        if not self.missing_names:
+            return self.coverage >= _MIN_COVERAGE
+        return self.coverage >= (_MEDIUM_COVERAGE if self.missing_names < 0.5 else _HIGH_COVERAGE)
 
     @property
     def is_certain(self) -> bool:
@@ -73,44 +80,44 @@ class _Hit(NamedTuple):
 
 
 class PassageIndex:
-    """Searches documents, from memory only. It is thread-safe if `rerank` is.
+    """Searches documents, from memory only. It is thread-safe if the models are.
 
     Without `rerank`, the words alone decide, and more general questions get a result.
     """
 
     def __init__(self, documents: Sequence[StoredDocument], rerank: Rerank | None = None) -> None:
         self._rerank = rerank
-        # These three have an item for each passage, whose position is called its row.
-        self._passages: list[str] = []
-        self._documents: list[StoredDocument] = []
-        openings: list[int] = []
-        for document in documents:
-            passages = split_passages(document.text)
-            openings += [len(self._passages)] * len(passages)
-            self._documents += [document] * len(passages)
-            self._passages += passages
-        self._openings = np.array(openings, dtype=np.intp)
+        self._passages = PassageList(documents)
+        self._openings = self._passages.openings
         self._index = InvertedIndex(
-            f"{self._documents[row].title} {passage}" if row == openings[row] else passage
-            for row, passage in enumerate(self._passages)
+            map(self._passages.get_searchable_text, range(len(self._passages)))
         )
 
-    def search(self, questions: Sequence[str]) -> SearchResult | None:
-        """Search for the last of the user's messages. Return None if nothing is relevant."""
+    def search(
+        self, questions: Sequence[str], extract: Extract | None = None
+    ) -> SearchResult | None:
+        """Search for the last of the user's messages. Return None if nothing is relevant.
+
+        Without `extract`, the result has passages only.
+        """
         if not questions or not self._passages:
             return None
         question = parse_query(questions[-1])
         subject = find_subject(questions[:-1]) if question.may_refer_back else None
         if subject is not None:
-            result = self._search_follow_up(question, subject)
+            result = self._search_follow_up(question, subject, extract)
             if result is not None or question.refers_back:
                 return result
         terms = self._look_up(question)
         hits = self._rank(question.text, terms)
-        return self._build_result(hits, terms, questions[-1]) if hits else None
+        if not hits:
+            return None
+        if extract:
+            hits = self._extract_spans(question.text, terms, hits, extract)
+        return self._build_result(hits, terms, question, questions[-1])
 
     def _search_follow_up(
-        self, question: PassageQuery, subject: PassageQuery
+        self, question: PassageQuery, subject: PassageQuery, extract: Extract | None
     ) -> SearchResult | None:
         """Let the earlier question choose the document, and the new one the passage."""
         subject_terms = self._look_up(subject)
@@ -128,7 +135,9 @@ class PassageIndex:
         if len(hits) > 1 and own_terms:
             names = [word for word in subject.words if word in subject.names]
             hits, _ = self._reorder(" ".join([*names, question.text]), terms, hits)
-        return self._build_result(hits, terms, f"{subject.text}\n{question.text}")
+        if extract and own_terms:
+            hits = self._extract_spans(question.text, terms, hits, extract)
+        return self._build_result(hits, terms, question, f"{subject.text}\n{question.text}")
 
     def _look_up(self, question: PassageQuery) -> list[Occurrences]:
         return [self._index.look_up(word, word in question.names) for word in question.words]
@@ -161,7 +170,7 @@ class PassageIndex:
         coverage = evidence / total
         scores = coverage + _BM25_WEIGHT * bm25 / total
         return [
-            _Hit(row, scores[row], coverage[row], evidence[row], self._lacks_name(row, terms))
+            _Hit(row, scores[row], coverage[row], evidence[row], self._weigh_missing(row, terms))
             for row in self._pick_best_rows(scores)
         ]
 
@@ -170,7 +179,7 @@ class PassageIndex:
         close = np.flatnonzero(scores > max(scores.max() - _CANDIDATE_MARGIN, 0))
         rows: dict[str, int] = {}
         for row in close[np.argsort(-scores[close], kind="stable")][:_MAX_MATCHES].tolist():
-            rows.setdefault(self._passages[row], row)
+            rows.setdefault(self._passages.texts[row], row)
         return list(rows.values())[:_MAX_CANDIDATES]
 
     def _spread(self, term: Occurrences) -> np.ndarray:
@@ -186,9 +195,13 @@ class PassageIndex:
         presence[presence[self._openings] == 1] = 1
         return presence * (_TYPO_DISCOUNT if term.correction else 1)
 
-    def _lacks_name(self, row: int, terms: Sequence[Occurrences]) -> bool:
-        opening = self._openings[row]
-        return any(term.is_name and opening not in self._openings[term.rows] for term in terms)
+    def _weigh_missing(self, row: int, terms: Sequence[Occurrences]) -> float:
+        """Return the share of the question's names that are nowhere in the row's document."""
+        names = [term for term in terms if term.is_name]
+        missing = [name for name in names if self._openings[row] not in self._openings[name.rows]]
+        if not missing:
+            return 0.0
+        return sum(name.weight for name in missing) / sum(name.weight for name in names)
 
     def _reorder(
         self, question: str, terms: Sequence[Occurrences], hits: list[_Hit]
@@ -196,83 +209,66 @@ class PassageIndex:
         """Add the cross-encoder's opinion to the scores. Return the hits, and its best logit."""
         if self._rerank is None:
             return hits, 0.0
-        logits = self._rerank(question, [self._add_context(hit.row, terms) for hit in hits])
+        texts = [self._build_prefix(hit.row, terms) + self._passages.texts[hit.row] for hit in hits]
+        logits = self._rerank(question, texts)
         hits = [
             hit._replace(score=hit.score + _LOGIT_WEIGHT * logit)
             for hit, logit in zip(hits, logits, strict=True)
         ]
         return sorted(hits, key=lambda hit: -hit.score), max(logits)
 
-    def _add_context(self, row: int, terms: Sequence[Occurrences]) -> str:
-        """Put the terms that only the opening has before a passage, to save reading all of it."""
+    def _extract_spans(
+        self, question: str, terms: Sequence[Occurrences], hits: Sequence[_Hit], extract: Extract
+    ) -> list[_Hit]:
+        """Add the extractive model's opinion to the scores, and return the hits in their new order.
+
+        A span can only lower a score, so the reading stops once no other hit can come first.
+        """
+        read: list[_Hit] = []
+        for hit in hits[:_MAX_EXTRACTIONS]:
+            if any(other.score >= hit.score for other in read):
+                break
+            prefix = self._build_prefix(hit.row, terms)
+            span, logit = extract(question, prefix, self._passages.texts[hit.row])
+            score = hit.score - _SPAN_WEIGHT * max(_SURE_SPAN_LOGIT - logit, 0)
+            read.append(hit._replace(score=score, span=span if logit >= _MIN_SPAN_LOGIT else ""))
+        return sorted([*read, *hits[len(read) : _MAX_EXTRACTIONS]], key=lambda hit: -hit.score)
+
+    def _build_prefix(self, row: int, terms: Sequence[Occurrences]) -> str:
+        """Return the terms that only the opening has, so that a model need not read all of it."""
         words = [
-            term.correction or term.word
+            (term.correction or term.word).title() if term.is_name else term.correction or term.word
             for term in terms
             if self._openings[row] in term.rows and row not in term.rows
         ]
-        return f"{' '.join(words)}: {self._passages[row]}" if words else self._passages[row]
+        return f"{' '.join(words)}: " if words else ""
 
     def _build_result(
-        self, hits: Sequence[_Hit], terms: Sequence[Occurrences], question: str
+        self,
+        hits: Sequence[_Hit],
+        terms: Sequence[Occurrences],
+        question: PassageQuery,
+        full_question: str,
     ) -> SearchResult:
-        rows = self._select_rows(hits)
-        sources = tuple(self._build_source(row) for group in self._group(rows) for row in group)
-        is_exact = not any(term.is_name and term.correction for term in terms)
-        return SearchResult(self._format(rows), sources, question, is_exact)
-
-    def _select_rows(self, hits: Sequence[_Hit]) -> list[int]:
-        """Return the best passage, and as many of its close rivals as there is room for."""
         best = hits[0]
-        rivals = [hit.row for hit in hits[1:] if hit.score >= best.score - _SHOWN_MARGIN]
+        rivals = [hit.row for hit in hits[1:2] if hit.score >= best.score - _RIVAL_MARGIN]
+        if best.span:
+            rows = [*rivals, best.row]  # so that the span follows its passage
+            suggestion = format_fields([("Q", question.text), ("A", best.span)])
+            text = f"{self._passages.format(rows)}\n{suggestion}"
+        else:
+            rows = self._select_with_openings(best, rivals)
+            text = self._passages.format(rows)
+        sources = tuple(map(self._passages.build_source, rows))
+        is_exact = not any(term.is_name and term.correction for term in terms)
+        return SearchResult(text, sources, full_question, is_exact)
+
+    def _select_with_openings(self, best: _Hit, rivals: Sequence[int]) -> list[int]:
+        """Return the rows from which the reader can judge alone, as far as there is room."""
         # A passage that only sets the scene is often followed by the answer.
         if not rivals and best.coverage < _CLEAR_COVERAGE:
-            rivals = self._get_next_rows(best.row)
-        rows = [best.row]
-        for rival in rivals:
-            extended = [*rows, rival]
-            if (
-                len(extended) <= _MAX_PASSAGES
-                and max(map(len, self._group(extended))) <= 1 + _MAX_PASSAGES_OF_A_DOCUMENT
-                and len(_TOKEN.findall(self._format(extended))) <= _MAX_TOKENS
-            ):
-                rows = extended
-        return rows
-
-    def _group(self, rows: Sequence[int]) -> list[list[int]]:
-        """Return the rows to show of each document: its opening, and at least one more if any."""
-        groups: dict[int, set[int]] = {}
-        for row in rows:
-            opening = int(self._openings[row])
-            groups.setdefault(opening, {opening}).add(row)
-        for opening, group in groups.items():
-            if len(group) == 1:
-                group.update(self._get_next_rows(opening))
-        return [sorted(group) for group in groups.values()]
-
-    def _get_next_rows(self, row: int) -> list[int]:
-        """Return the next row, or nothing at the end of a document."""
-        return [row + 1] if self._openings[row] in self._openings[row + 1 : row + 2] else []
-
-    def _format(self, rows: Sequence[int]) -> str:
-        return "\n\n".join(
-            format_document(
-                _shorten_title(self._documents[group[0]]), [self._passages[row] for row in group]
-            )
-            for group in self._group(rows)
-        )
-
-    def _build_source(self, row: int) -> Source:
-        document = self._documents[row]
-        opening = self._openings[row]
-        location = document.location
-        if pages := find_pages(document.text, self._passages[opening : row + 1]):
-            location += f", {format_positions('page', pages)}"
-        location += f", passage {row - opening + 1}"
-        return Source(document.id, _shorten_title(document), location, self._passages[row])
-
-
-def _shorten_title(document: StoredDocument) -> str:
-    title = " ".join(document.title.split()) or document.location
-    if len(title) <= _MAX_TITLE_LENGTH:
-        return title
-    return title[:_MAX_TITLE_LENGTH].rsplit(" ", 1)[0] + "..."
+            rivals = self._passages.get_next_rows(best.row)
+        rows = self._passages.add_openings([best.row, *rivals])
+        if self._passages.estimate_tokens(rows) <= _MAX_TOKENS:
+            return rows
+        return self._passages.add_openings([best.row])

@@ -63,9 +63,9 @@ class RetrievalJob:
         """Return the names of the new adapters: the plan's own, and perhaps a first fallback."""
         shutil.rmtree(self._output_folder, ignore_errors=True)
         store = self._build_store(plan.name, dataset)
-        # It is fetched now, so that the first question needs no network.
-        search_model = shipped.EMBEDDING_MODEL if store.is_table else shipped.RERANKING_MODEL
-        fetch_model(search_model, self._progress)
+        # They are fetched now, so that the first question needs no network.
+        for search_model in shipped.get_search_models(store.is_table):
+            fetch_model(search_model, self._progress)
 
         reader = self._get_reader(plan.steps)
         self._progress("Sealing the data", None)

@@ -1,15 +1,25 @@
-"""Searching made-up documents, with word overlap in place of the cross-encoder."""
+"""Searching made-up documents, with simple rules in place of the two cross-encoders."""
 
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from hypothesis import example, given, seed, settings
 from hypothesis import strategies as st
 
+from locket_app.store.records.corpus import Corpus
+from locket_app.store.records.hidden_columns import VisibleStore
 from locket_app.store.records.passage_search import PassageIndex
 from locket_app.store.records.prompt import SearchResult, format_document
-from locket_app.store.records.record_store import StoredDocument
+from locket_app.store.records.record_store import (
+    RecordStore,
+    StoredColumn,
+    StoredDocument,
+    StoredRecord,
+    StoredRow,
+)
 from locket_app.store.records.words import split_words
 
 FILLER = (
@@ -48,6 +58,11 @@ DOCUMENTS = [
 def score_overlap(question: str, passages: Sequence[str]) -> list[float]:
     words = set(split_words(question))
     return [float(len(words.intersection(split_words(passage)))) for passage in passages]
+
+
+def extract_date(question: str, prefix: str, passage: str) -> tuple[str, float]:
+    match = re.search(r"\d+ \w+ \d{4}", passage)
+    return (match[0], 10.0) if match else (passage[:5], -20.0)
 
 
 INDEX = PassageIndex(DOCUMENTS, score_overlap)
@@ -146,6 +161,68 @@ def test_the_model_orders_close_candidates() -> None:
     assert {source.id for source in result.sources} == {"id70022"}
 
 
+@pytest.mark.parametrize(
+    "questions",
+    [["When was Tobias\nQuill released?"], ["Who is Tobias Quill?", "When was he released?"]],
+    ids=["alone", "follow-up"],
+)
+def test_an_extracted_answer_follows_its_passage(questions: list[str]) -> None:
+    result = INDEX.search(questions, extract_date)
+
+    assert result is not None
+    (source,) = result.sources
+    assert source.location == "file 70022, passage 6"
+    assert result.text.splitlines() == [
+        "Document: Complaint",
+        source.text,
+        f"Q: {' '.join(questions[-1].split())}",
+        "A: 1 July 2015",
+    ]
+
+
+def test_a_doubtful_answer_is_not_shown() -> None:
+    result = INDEX.search([ARREST], lambda question, prefix, passage: ("3 May", -9.0))
+
+    assert "\nA: " not in result.text
+    assert result.sources[:2] == search(ARREST).sources  # the opening, and the arrest
+
+
+@pytest.mark.parametrize(("logit_of_first", "years"), [(10.0, ["2012"]), (-20.0, ["2012", "2015"])])
+def test_the_next_passage_is_read_only_after_a_doubtful_answer(logit_of_first, years) -> None:
+    read = []
+
+    def extract(question, prefix, passage):
+        read.append(re.search(r"\d{4}", passage)[0])
+        return read[-1], logit_of_first if len(read) == 1 else 10.0
+
+    result = INDEX.search(["Which complainant was released?"], extract)
+
+    assert read == years
+    assert result.text.endswith(f"A: {years[-1]}")
+
+
+def test_a_document_may_lack_a_few_of_the_names_but_not_half() -> None:
+    assert "7 April 2014" in search("When was Tobias Quill, 70022, arrested at Lerwick docks?").text
+    assert INDEX.search(["When was the complainant Tobias Fairweather arrested?"]) is None
+
+
+def test_no_answer_is_extracted_beside_a_record() -> None:
+    table = RecordStore(
+        subject=["Name"],
+        columns=[StoredColumn("Name", "name", "name"), StoredColumn("Town", "town", "other")],
+        records=[StoredRecord("r", "Zoë Marlowe", [StoredRow("line 2", ["Zoë Marlowe", "Ayr"])])],
+    )
+    stores = [VisibleStore(table), VisibleStore(RecordStore(documents=DOCUMENTS))]
+    corpus = Corpus(stores, lambda texts: np.zeros((len(texts), 4)), score_overlap, extract_date)
+
+    with_record = corpus.search([ARREST]).text
+
+    assert "Record: Zoë Marlowe" in with_record
+    assert "3 May 2011" in with_record
+    assert "\nA: " not in with_record
+    assert corpus.search(["When was Tobias Quill arrested?"]).text.endswith("A: 7 April 2014")
+
+
 def test_the_model_rejects_a_weak_match_but_not_a_certain_one() -> None:
     index = PassageIndex(DOCUMENTS, lambda question, passages: [-10.0] * len(passages))
 
@@ -185,6 +262,6 @@ fragments = st.text() | st.sampled_from(["Marlowe", "she", "And", "crane", "?", 
 @example(['words: "crane" OR NOT ^harbour* \x00 \ud800'])
 @example(["x" * 100_000, "?" * 100_000])
 def test_any_text_can_be_searched_for(questions: list[str]) -> None:
-    result = INDEX.search(questions)
+    result = INDEX.search(questions, extract_date)
 
     assert result is None or all(source.text in result.text for source in result.sources)

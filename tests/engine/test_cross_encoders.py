@@ -1,4 +1,4 @@
-"""The cross-encoder, on a tiny random BERT."""
+"""The reranker and the answer extractor, on a tiny random BERT."""
 
 from pathlib import Path
 
@@ -6,7 +6,9 @@ import pytest
 import torch
 from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
 
+from locket_app.core import shipped
 from locket_app.core.hub import ModelRef
+from locket_app.engine.answer_extractor import AnswerExtractor
 from locket_app.engine.reranker import Reranker
 
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "ferry", "fog", "late"]
@@ -41,3 +43,32 @@ def test_a_score_does_not_depend_on_the_other_passages(reranker: Reranker) -> No
 
 def test_long_or_malformed_text_is_scored(reranker: Reranker) -> None:
     assert len(reranker.score("ferry \ud800 " * 1000, ["fog " * 1000])) == 1
+
+
+@pytest.mark.parametrize("question", ["when", "ferry \ud800 " * 1000], ids=["short", "malformed"])
+@pytest.mark.parametrize("passage", ["b", "c d \ud800 e " * 200], ids=["short", "malformed"])
+def test_a_span_is_a_short_part_of_the_passage(extraction_model, question, passage):
+    extractor = AnswerExtractor(extraction_model)
+
+    span, _ = extractor.extract(question, "x y z: ", passage)
+
+    assert 0 < len(span.split()) <= 30
+    assert span in passage
+
+
+def test_a_prefix_that_leaves_no_room_gives_no_span(extraction_model):
+    extractor = AnswerExtractor(extraction_model)
+
+    assert extractor.extract("when", "x " * 500, "fog") == ("", float("-inf"))
+
+
+@pytest.mark.demo
+def test_the_real_model_picks_the_answer_and_doubts_a_missing_one():
+    extractor = AnswerExtractor(shipped.EXTRACTION_MODEL)
+    passage = "The ferry left Tromsø at noon, and was three hours late because of fog."
+
+    span, logit = extractor.extract("Which town did the ferry leave?", "Ann Lee: ", passage)
+    _, missing_logit = extractor.extract("What did a ticket cost?", "Ann Lee: ", passage)
+
+    assert span == "Tromsø"
+    assert logit > 0 > missing_logit
