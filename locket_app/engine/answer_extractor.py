@@ -25,7 +25,7 @@ class AnswerExtractor:
         """
         text = prefix + passage
         inputs, output = self._encoder.read(question, [text])
-        offsets = inputs.encodings[0].offsets
+        offsets = inputs[0].offsets
         tokens = [
             token
             for token, sequence_id in enumerate(inputs.sequence_ids())
