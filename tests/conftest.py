@@ -12,6 +12,7 @@ from hypothesis import settings
 from opacus.accountants.analysis import rdp
 
 from locket_app.cli.main import main
+from locket_app.core import shipped
 from locket_app.core.settings import load_settings
 from locket_app.engine.base_lm import load_base
 from locket_app.engine.decoding import generate_greedy

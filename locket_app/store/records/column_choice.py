@@ -9,11 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from locket_app.store.records.column_ranker import ANSWERING_SIMILARITY, ColumnRanker
+from locket_app.store.records.column_ranker import ColumnRanker
 from locket_app.store.records.question import Term
 
 # Below the threshold of the matcher's training, since the reader can still decline.
-_MIN_SIMILARITY = 0.34
+_MIN_SIMILARITY = 0.38
+_MIN_SURE_SIMILARITY = 0.44
 _MAX_SCORE_GAP = 0.08  # to the best column
 _MAX_COLUMNS_FOR_ONE_PHRASE = 3
 _MAX_LIST_ITEMS = 6
@@ -46,7 +47,7 @@ def find_unnamed_answer(
     if len(shown) != 1:
         return None
     (column,) = shown
-    is_sure = ranker.score_meaning(topic)[column] >= ANSWERING_SIMILARITY
+    is_sure = ranker.score_meaning(topic)[column] >= _MIN_SURE_SIMILARITY
     return column if is_sure and ranker.score_words(topic)[column] < 1 else None
 
 
@@ -55,9 +56,7 @@ def _list_named(ranker: ColumnRanker, topic: Sequence[Term]) -> list[int]:
     are_spelt = ranker.score_words(topic) == 1
     are_named = are_spelt.copy()
     for first, second in pairwise(topic):
-        is_adjacent = second.start == first.end + 1 or first.is_possessive
-        is_value = second.is_capitalised or second.is_code  # "Is his city Rome?"
-        if not is_adjacent or is_value or first.is_stop_word or second.is_stop_word:
+        if not _may_be_compound(first, second):
             continue
         in_first, in_second = (ranker.score_words([term]) > 0 for term in (first, second))
         is_list = (are_spelt & in_first).any() and (are_spelt & in_second).any()  # "phone email"
@@ -66,11 +65,17 @@ def _list_named(ranker: ColumnRanker, topic: Sequence[Term]) -> list[int]:
     return [int(column) for column in np.flatnonzero(are_named)]
 
 
+def _may_be_compound(first: Term, second: Term) -> bool:
+    """Return False for a value, as in "city Rome", or a participle, as in "city stored for"."""
+    is_adjacent = second.start == first.end + 1 or first.is_possessive
+    is_noun = not (second.is_capitalised or second.is_code or second.key.endswith(("ed", "ing")))
+    return is_adjacent and is_noun and not (first.is_stop_word or second.is_stop_word)
+
+
 def _match(ranker: ColumnRanker, phrase: Sequence[Term]) -> list[int]:
     similarities = ranker.score_meaning(phrase)
     shares = ranker.score_words(phrase)
-    # A shared word raises the similarity, also in "shirt size" and "shirt number".
-    fits = similarities >= np.where(shares > 0, ANSWERING_SIMILARITY, _MIN_SIMILARITY)
+    fits = similarities >= _MIN_SIMILARITY
     # Words that are all from one header, such as "Q17", need no meaning.
     words = [term for term in phrase if not term.is_stop_word]
     if words:

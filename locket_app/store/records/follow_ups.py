@@ -16,11 +16,15 @@ from locket_app.store.records.question import (
     PERSONAL_PRONOUNS,
     Question,
 )
+from locket_app.store.records.words import word_set
 
-_ELLIPSIS_OPENERS = ("and", "also", "now", "next", "then")
+_ELLIPSIS_OPENERS = ("and", "also", "now", "next", "then", "plus")
 _WORDS_OF_GENERAL_QUESTIONS = ("a", "an", "many", "why")
 _WORDS_FOR_MORE = ("too", "also", "well")
-_WORDS_FOR_A_REPEAT = (*_ELLIPSIS_OPENERS, *_WORDS_FOR_MORE, "about", "same", "mean", "meant", "no")
+_WORDS_FOR_A_REPEAT = {*_ELLIPSIS_OPENERS, *_WORDS_FOR_MORE} | word_set(
+    "about same mean meant no again ditto likewise repeat instead"
+)
+_WORDS_BESIDE_A_REPEAT = ELLIPSIS_WORDS | word_set("repeat instead that it this thing but time")
 _WORDS_FOR_SOMEONE = PERSON_WORDS | {"guy", "man", "woman", "lady"}
 _WORDS_BESIDE_AN_ORDINAL = _WORDS_FOR_SOMEONE | {"number", "option"}
 _MAX_ELLIPSIS_WORDS = 4
@@ -80,7 +84,8 @@ def find_other_person(question: Question, mentions: Sequence[Mention]) -> Mentio
     others = [term.key for term in question.without([mention.span])]
     is_repeat = question.has_any(_WORDS_FOR_A_REPEAT) if others else question.text.endswith("?")
     asks_for_a_job = others[-1:] == ["do"]
-    return mention if is_repeat and set(others) <= ELLIPSIS_WORDS and not asks_for_a_job else None
+    asks_nothing = set(others) <= _WORDS_BESIDE_A_REPEAT and not asks_for_a_job
+    return mention if is_repeat and asks_nothing else None
 
 
 def choose_by_position(

@@ -33,7 +33,8 @@ SEARCH_WORDS = word_set("who whos whom whose many count list headcount") | PEOPL
 # They say that a message repeats the last question, for another person or another column.
 ELLIPSIS_WORDS = word_set(
     "and also too what how about same for now next the one i mean meant no sorry ok okay thanks "
-    "please pls plz then as well great cool perfect thx thank can could you do check question"
+    "please pls plz then as well great cool perfect thx thank can could you do check question "
+    "with again plus ditto likewise"
 )
 DETERMINERS = word_set("the a an this that his her their my our your")
 _WORDS_BEFORE_IS = word_set("who what where when how that there here it he she let")
@@ -47,12 +48,12 @@ STOP_WORDS = (
     | word_set(
         "which any all a an am are is was were be been being does did done have has had having may "
         "might must shall should will would im ive ill dont cant weve me my we us our your "
-        "it its this that these those there here of in on at to from by with under into over up "
+        "it its this that these those there here of in on at to from by under into over up "
         "or but if so not than when where why whats much tell give show get got find look "
-        "know need want like see say says let help send pull bring remind confirm just again still "
+        "know need want like see say says let help send pull bring remind confirm just still "
         "hi hello hey dear yes quick everything anything more else some other each "
         "every file files info information details detail profile listed recorded system database "
-        "table data named called locket"
+        "table data named called locket regarding concerning"
     )
 )
 

@@ -121,21 +121,23 @@ class TableSearch:
             else prompt.format_cell([row.cells[index] for row in rows])
             for index in range(len(self._columns))
         ]
-        columns = self._choose_columns(cells, query, words)
+        columns = self._choose_columns(cells, query, words, len(rows) < len(record.rows))
         fields = [(self._columns[index].label, cells[index]) for index in sorted(columns)]
         fields = fields or [("name", record.name)]  # the reader declines more surely beside a cell
         text = prompt.format_record(record.name, fields, len(rows))
         return _Block(text, [_make_source(record, rows, prompt.format_fields(fields))], columns)
 
     def _choose_columns(
-        self, cells: Sequence[str], query: TableQuery, value_words: set[str]
+        self, cells: Sequence[str], query: TableQuery, value_words: set[str], chose_rows: bool
     ) -> list[int]:
         ranker = self._parser.columns
         topic = query.topic
+        filled = [index for index, cell in enumerate(cells) if cell != prompt.EMPTY_CELL]
+        whole_record = _take_what_fits(
+            filled[:_MAX_COLUMNS_OF_WHOLE_RECORD], cells, _MAX_CHARACTERS_OF_WHOLE_RECORD
+        )
         if not query.conditions.matches and asks_for_whole_record(ranker, topic):
-            filled = [index for index, cell in enumerate(cells) if cell != prompt.EMPTY_CELL]
-            candidates = filled[:_MAX_COLUMNS_OF_WHOLE_RECORD]
-            return _take_what_fits(candidates, cells, _MAX_CHARACTERS_OF_WHOLE_RECORD)
+            return whole_record
         quoted = [
             index
             for index, cell in enumerate(cells)
@@ -152,7 +154,11 @@ class TableSearch:
         ]
         has_rest = len(rest) < len(topic) and not all(term.is_stop_word for term in rest)
         columns = choose_columns(ranker, topic).union(quoted)
-        return [*columns.union(choose_columns(ranker, rest) if has_rest else ())]
+        if has_rest:
+            columns |= choose_columns(ranker, rest)
+        if chose_rows and columns <= set(quoted):  # it asks about those rows, in unknown words
+            columns.update(whole_record)
+        return list(columns)
 
 
 def _take_what_fits(columns: Sequence[int], cells: Sequence[str], max_characters: int) -> list[int]:

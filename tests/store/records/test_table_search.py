@@ -79,6 +79,10 @@ def search(corpus, chat):
         ("Mario's phone > How tall is Mount Etna? > city", "Mario Bianchi", "city: New York"),
         ("Mario's city > Great, do the same for Frank Hall", "Frank Hall", "city: Lisbon"),
         ("Zed Nobody's city > Sorry, I meant Frank Hall", "Frank Hall", "city: Lisbon"),
+        ("Mario's city > Do the same with Frank Hall", "Frank Hall", "city: Lisbon"),
+        ("Mario's city > Repeat that for Frank Hall", "Frank Hall", "city: Lisbon"),
+        ("Regarding Mario: which city?", "Mario Bianchi", "city: New York"),
+        ("The city belonging to Mario Bianchi", "Mario Bianchi", "city: New York"),
         ("Ann Lee's city > 2", "Ann Lee", "city: Rome"),
         ("Ann Lee's city > the last one > no, the other", "Ann Lee", "city: Oslo"),
         ("Ann Lee's city > the one who's at initech", "Ann Lee", "city: Rome"),
@@ -162,6 +166,7 @@ def test_only_the_columns_that_a_question_names_are_shown(customers, question, l
 
 
 def test_the_last_question_is_repeated_for_another_person(customers):
+    assert search(customers, "Mario's city > Ditto with Frank Hall").question == "Frank Hall's city"
     findings = search(customers, "What is Mario Bianchi's city? > And Frank Hall? > and zoe oneil")
     assert findings.question == "What is Zoë O'Neil's city?"
 
@@ -174,6 +179,7 @@ def test_a_persons_rows_stay_aligned_and_a_value_chooses_one():
     (source,) = search(orders, "What amount did Ann Lee pay for the lamp?").sources
     assert "product: lamp\namount: $35" in source.text
     assert source.location == "table.csv, line 3"
+    assert "product: rug" in search(orders, "What did Ann Lee get in A-73?").text
 
 
 def test_a_wide_table_shows_a_few_columns():
