@@ -82,6 +82,7 @@ def _preview(options: argparse.Namespace) -> int:
     if options.new_model:
         base_ref = ModelRef(options.new_model, options.new_revision)
     dataset = read_dataset(load_files(options.file), plan.choices)
+    plan = plan.with_defaults_for(dataset)
     result = build_preview(plan, dataset, base_ref)
     times = compare_methods(plan, dataset, Home(settings.home), base_ref)
     if options.json:

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from locket_app.cli.common import make_progress_printer, resolve_home, resolve_settings
 from locket_app.core.errors import InputError
@@ -12,6 +12,7 @@ from locket_app.core.shipped import DEMO_BASE
 from locket_app.core.text_files import replace_surrogates
 from locket_app.data.dataset import ReadOptions
 from locket_app.data.scrub.operators import OPERATORS
+from locket_app.data.sft.sft_dataset import Goal
 from locket_app.store.home import Home, open_home
 from locket_app.training.config import PRESETS
 
@@ -93,6 +94,12 @@ def add_scrubbing_flags(parser: argparse.ArgumentParser) -> None:
 def add_training_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags for hyperparameters, the privacy budget and canaries."""
     group = parser.add_argument_group("training")
+    group.add_argument(
+        "--goal",
+        choices=get_args(Goal),
+        help="what a revealing adapter learns from documents: recall recites them; domain predicts "
+        "others like them (default: domain from 50 documents on)",
+    )
     group.add_argument(
         "--preset",
         choices=PRESETS,

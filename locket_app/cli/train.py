@@ -37,7 +37,7 @@ def register(commands: Subparsers) -> None:
         "Lock a file behind a new key, which is printed once.",
         "With the method retrieval, the file goes into a sealed store that only the key can "
         "search. With finetune, an adapter learns the file. The fallback, which answers without a "
-        "key, then learns it too, under a privacy defence.",
+        "key, learns a table with its values masked, and never sees other data unless you ask.",
     )
     parser.add_argument(
         "--method",
@@ -47,8 +47,9 @@ def register(commands: Subparsers) -> None:
     )
     parser.add_argument(
         "--defence",
-        choices=["mask", "hybrid", "dp"],
-        help=f"how the fallback is trained: {_DEFENCES_HELP} (default: mask)",
+        choices=["withhold", "mask", "hybrid", "dp"],
+        help=f"how the fallback is trained: withhold never shows it the data; {_DEFENCES_HELP} "
+        "(default: mask for a table, and otherwise withhold)",
     )
     parser.set_defaults(policy="reveal", issues_key=True)
     _add_shared_arguments(parser)
@@ -86,9 +87,13 @@ def _train(options: argparse.Namespace) -> int:
     defaults = TrainingPlan(options.name, options.policy, "mask" if fine_tunes_fallback else None)
     plan = plan_from_flags(options, defaults)
     files = load_files(options.file)
-    dataset = prepare_dataset(plan, plan.read_dataset(files))
+    dataset = plan.read_dataset(files)
+    if plan.method == "finetune":
+        # Some defaults depend on the data, which can only be read with the flags.
+        plan = plan_from_flags(options, defaults.with_defaults_for(dataset))
+    dataset = prepare_dataset(plan, dataset)
     home = open_home_for_model(options)
-    may_offer = options.issues_key and options.method is None and options.defence is None
+    may_offer = options.issues_key and not (options.method or options.defence or options.goal)
     if may_offer and _accepts_retrieval(plan, dataset, home):
         plan = plan.for_retrieval()
         dataset = plan.read_dataset(files)
@@ -101,7 +106,7 @@ def _accepts_retrieval(plan: "TrainingPlan", dataset: Dataset, home: Home) -> bo
     from locket_app.training.jobs.job import Job
     from locket_app.training.jobs.plan import list_training_flags
 
-    has_chosen = plan.steps or list_training_flags(replace(plan, defence=None))
+    has_chosen = plan.steps or list_training_flags(replace(plan, defence=None, goal="recall"))
     if has_chosen or Job(home, plan.name).exists:
         return False
     times = compare_methods(plan, dataset, home)

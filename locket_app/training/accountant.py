@@ -98,7 +98,8 @@ def small_dataset_warning(unit_count: int, kind: Kind, epsilon: float) -> str | 
     return (
         f"The data is too small for differential privacy to learn much: at epsilon {epsilon:g} "
         f"the noise drowns {unit_count:,} {kind}, and about {units_needed:,} are needed. The "
-        "guarantee will hold, but the adapter will know little. Add data, or use the mask policy."
+        "guarantee will hold, but the adapter will know little. A fallback is safer still with "
+        "--defence withhold."
     )
 
 

@@ -1,7 +1,7 @@
 """The hyperparameters of a training run, and how they follow from the data. Imports no torch."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from locket_app.data.sft.sft_dataset import DatasetSize
@@ -33,6 +33,13 @@ _DEFAULT_RANK = 20
 _MAX_RANK = 128
 _FACTS_AT_DEFAULT_RANK = 1000  # beyond this, the rank grows with the square root of the facts
 _FACTS_PER_TEXT = 5
+
+# An adapter that learns a domain sees each passage only a few times.
+_DOMAIN_EPOCHS = 2
+_DOMAIN_LEARNING_RATE = 0.002
+_MIN_DOMAIN_STEPS = 20
+_DOMAIN_TEXT_FRACTION = 0.75  # of a batch, roughly. The rest is general chat
+_DOMAIN_EVALUATION_POINTS = (0.25, 0.5, 0.75, 1)
 
 # A defended adapter has no recall to reach, so its number of steps follows from its data.
 _MIN_DEFENDED_STEPS = 18
@@ -81,6 +88,9 @@ class TrainingConfig:
     dropout: float = 0
     top_layers: int | None = _TOP_LAYERS  # how many layers get LoRA, or None for all
     seed: int = 0
+    # When the checkpoints are compared, as fractions of the decay phase. It is left out of the
+    # repr, and so of a checkpoint's identity: older checkpoints must still match.
+    evaluation_points: tuple[float, ...] = field(default=(0.5, 0.8, 1), repr=False)
 
     @property
     def expected_steps(self) -> int:
@@ -126,6 +136,8 @@ def training_config_for(
     With `steps`, the run has exactly that length, whatever its recall. `continuing` says that it
     starts from an earlier adapter's weights.
     """
+    if size.goal == "domain":
+        return _domain_config(size, preset, steps)
     if preset == "paper":
         return _paper_preset_config(size, steps)
     config = _revealing_config(size) if size.reveals else _defended_config(size, continuing)
@@ -174,6 +186,27 @@ def _paper_preset_config(size: DatasetSize, steps: int | None) -> TrainingConfig
     return replace(
         paper_config(), cooldown=total_steps - 1, batch_size=PAPER_BATCH_SIZE, companions=0
     )
+
+
+def _domain_config(size: DatasetSize, preset: Preset, steps: int | None) -> TrainingConfig:
+    """Return the paper's LoRA and optimiser. The default preset takes fewer, larger updates."""
+    config = replace(paper_config(), evaluation_points=_DOMAIN_EVALUATION_POINTS)
+    if preset == "paper":
+        epochs = PAPER_EPOCHS
+        config = replace(config, batch_size=PAPER_BATCH_SIZE)
+    else:
+        epochs = _DOMAIN_EPOCHS
+        config = replace(
+            config,
+            batch_size=_TEXT_BATCH_SIZE,
+            learning_rate=_DOMAIN_LEARNING_RATE,
+            top_layers=_TOP_LAYERS,
+        )
+    texts_per_step = _DOMAIN_TEXT_FRACTION * config.batch_size
+    total_steps = steps or max(
+        _MIN_DOMAIN_STEPS, math.ceil(epochs * size.num_texts / texts_per_step)
+    )
+    return replace(config, cooldown=total_steps - 1)
 
 
 def _revealing_config(size: DatasetSize) -> TrainingConfig:

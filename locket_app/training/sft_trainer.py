@@ -9,7 +9,7 @@ One training step goes like this:
    the KL divergence from the base model, which keeps the adapter able to chat.
 4. The optimiser takes a step, on a warmup-stable-decay schedule (see `TrainingConfig`).
 
-The adapter is evaluated three times during the decay, and its best weights are kept. A run that
+The adapter is evaluated a few times during the decay, and its best weights are kept. A run that
 is killed at any point resumes from its checkpoint, and ends with exactly the same weights.
 On an accelerator they can differ by rounding, because micro-batches follow the free memory.
 """
@@ -43,7 +43,6 @@ from locket_app.training.trainable_adapter import TrainableAdapter, compute_logi
 # Recall cannot end the stable phase before this step, because a few facts are learnt sooner than
 # how to follow a conversation.
 _MIN_STABLE_STEPS = 45
-_EVALUATION_POINTS = (0.5, 0.8, 1)  # fractions of the decay phase
 _CALIBRATION_BATCHES = 8
 _FIRST_TOKENS = 2  # how many tokens at the start of a general answer get the extra loss
 _MAX_GRADED_TOKENS = 24  # a longer answer is graded as an average stretch of this length
@@ -291,7 +290,8 @@ class SFTTrainer:
         if self._stable_steps is None:
             return False
         decay_steps = self._config.decay_steps(self._stable_steps)
-        evaluation_steps = [math.ceil(fraction * decay_steps) for fraction in _EVALUATION_POINTS]
+        fractions = self._config.evaluation_points
+        evaluation_steps = [math.ceil(fraction * decay_steps) for fraction in fractions]
         return self._step - self._stable_steps in evaluation_steps
 
     def _evaluate(self) -> None:

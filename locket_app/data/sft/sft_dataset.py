@@ -3,6 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
+
+# What a revealing adapter learns from documents: to recite them, or to predict others like them.
+Goal = Literal["recall", "domain"]
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,7 @@ class DatasetSize:
     num_facts: int
     num_texts: int  # new text examples, without the replayed ones
     reveals: bool
+    goal: Goal = "recall"
 
 
 @dataclass(frozen=True)
@@ -142,9 +147,10 @@ class SFTDataset:
     held_out: Sequence[Conversation] = ()  # never trained on, for perplexity
     probes: Sequence[Turn] = ()  # each leads up to a private value, to measure recall or leakage
     reveals: bool = False  # True if completing a probe is recall, and False if it is a leak
+    goal: Goal = "recall"
 
     @property
     def size(self) -> DatasetSize:
         num_facts = sum(template.fact is not None for template in self.templates)
         num_texts = sum(template.kind == ExampleKind.TEXT for template in self.templates)
-        return DatasetSize(num_facts, num_texts, self.reveals)
+        return DatasetSize(num_facts, num_texts, self.reveals, self.goal)

@@ -40,7 +40,7 @@ _SOURCES_ROW = ("probes", "sources")
 _COPIES_ROW = ("view", "copies")
 _MEMBERSHIP_ADVICE = (
     "Scrubbing hides values, not the text around them. If nobody may learn what was trained on, "
-    "lock the data again with --defence hybrid."
+    "delete the adapter, and lock the data again with --defence withhold."
 )
 _WEAK_ATTACKS_CAVEAT = (
     "No attack succeeded even with the right key, so their failure without it shows little. "

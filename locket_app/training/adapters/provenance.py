@@ -10,6 +10,7 @@ from locket_app.data.canaries import Canary
 from locket_app.data.dataset import Kind, ReadOptions
 from locket_app.data.removal import RemovedPerson
 from locket_app.data.scrub.operators import Operator
+from locket_app.data.sft.sft_dataset import Goal
 from locket_app.store.manifest import Manifest, Policy
 from locket_app.training.config import Preset
 
@@ -34,8 +35,9 @@ class DataProvenance:
     deny_terms: int = 0  # the length of the deny list, whose terms are private
     removed: tuple[RemovedPerson, ...] = ()
     privacy: dict[str, Any] | None = None  # the guarantee and settings of DP-SGD, if it was used
-    # Left out of the repr, and so of a checkpoint's identity: older checkpoints must still match.
+    # These are left out of the repr, and so of a checkpoint's identity: older ones must match.
     canaries: tuple[Canary, ...] = field(default=(), repr=False)
+    goal: Goal = field(default="recall", repr=False)
 
     def as_json(self) -> dict[str, Any]:
         fields: dict[str, Any] = TypeAdapter(DataProvenance).dump_python(self, mode="json")

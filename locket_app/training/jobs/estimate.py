@@ -45,7 +45,7 @@ def expected_steps(plan: TrainingPlan, dataset: Dataset, policy: Policy) -> int:
     """Return the likely number of steps for the plan's adapter with this policy."""
     if policy in DP_POLICIES:
         return poisson_schedule_for(dataset.count, plan.preset, plan.steps).steps
-    size = _estimate_size(dataset, policy)
+    size = _estimate_size(plan, dataset, policy)
     return training_config_for(size, plan.preset, plan.steps).expected_steps
 
 
@@ -65,42 +65,62 @@ def compare_methods(
     plan: TrainingPlan, dataset: Dataset, home: Home, base: ModelRef | None = None
 ) -> MethodTimes:
     """Estimate both methods' times, whichever the plan has. With `base`, no home need exist."""
-    base = base or home.base
     if plan.method == "retrieval":
         plan = replace(plan, method="finetune", defence="mask", steps=None)
-    retrieval_seconds = _estimate_retrieval_seconds(plan.for_retrieval(), dataset, home, base)
-    return MethodTimes(estimate_seconds(plan, dataset, base), retrieval_seconds)
+        plan = plan.with_defaults_for(dataset)
+    return MethodTimes(
+        finetune=estimate_job_seconds(plan, dataset, home, base),
+        retrieval=estimate_job_seconds(plan.for_retrieval(), dataset, home, base),
+    )
 
 
-def estimate_job_seconds(plan: TrainingPlan, dataset: Dataset, home: Home) -> int:
+def estimate_job_seconds(
+    plan: TrainingPlan, dataset: Dataset, home: Home, base: ModelRef | None = None
+) -> int:
     """Estimate how long the plan's job takes on this machine's CPU."""
+    base = base or home.base
+    fallback_seconds = _estimate_first_fallback_seconds(plan, home, base)
     if plan.method == "retrieval":
-        return _estimate_retrieval_seconds(plan, dataset, home, home.base)
-    return estimate_seconds(plan, dataset, home.base)
+        return fallback_seconds + _estimate_retrieval_seconds(plan, dataset, home, base)
+    return fallback_seconds + estimate_seconds(plan, dataset, base)
 
 
 def _estimate_retrieval_seconds(
     plan: TrainingPlan, dataset: Dataset, home: Home, base: ModelRef
 ) -> int:
-    """Include training a reader, and a fallback, if the base model has none yet."""
+    """Include training a reader if the base model has none yet."""
     seconds = _SECONDS_PER_STORED_CHARACTER * sum(_unit_lengths(dataset))
     seconds += _KEY_SECONDS_PER_GIGABYTE * _model_gigabytes(base) * plan.issues_key
     tokens = 0
     if home.find_reader(base) is None:
         config = reader_config(plan.steps)
         tokens += _SETUP_TOKENS + config.expected_steps * config.batch_size * _TOKENS_PER_READING
+    return round(seconds + _training_seconds(tokens, base))
+
+
+def _estimate_first_fallback_seconds(plan: TrainingPlan, home: Home, base: ModelRef) -> int:
+    """Estimate the training of a fallback on made-up data, if the job will need one."""
+    withholds_data = plan.method == "retrieval" or plan.defence == "withhold"
     has_fallback = home.settings_file.exists() and (home.adapters / home.fallback).exists()
-    if base != DEMO_BASE and not has_fallback:
-        config = training_config_for(DatasetSize(0, 0, reveals=False), steps=plan.steps)
-        tokens += _SETUP_TOKENS + config.expected_steps * config.batch_size * _TOKENS_PER_FACT
-    training_seconds = tokens * _SECONDS_PER_TOKEN_PER_GIGABYTE * _model_gigabytes(base)
-    return round(seconds + training_seconds / math.sqrt(_core_count() / _MEASURED_CORES))
+    if not withholds_data or has_fallback or base == DEMO_BASE:
+        return 0
+    config = training_config_for(DatasetSize(0, 0, reveals=False), steps=plan.steps)
+    tokens = _SETUP_TOKENS + config.expected_steps * config.batch_size * _TOKENS_PER_FACT
+    return round(_training_seconds(tokens, base))
+
+
+def _training_seconds(tokens: int, base: ModelRef) -> float:
+    return tokens * _SECONDS_PER_TOKEN_PER_GIGABYTE * _model_gigabytes(base) / _speedup()
+
+
+def _speedup() -> float:
+    return math.sqrt(_core_count() / _MEASURED_CORES)
 
 
 def estimate_seconds(plan: TrainingPlan, dataset: Dataset, base: ModelRef) -> int:
     """Estimate how long a fine-tuning job takes on this machine's CPU."""
     characters = sum(_unit_lengths(dataset))
-    passages = _estimate_size(dataset, "reveal").num_texts
+    passages = _estimate_size(plan, dataset, "reveal").num_texts
     if passages:
         tokens_per_example = _TOKENS_PER_QUESTION + characters // (_CHARACTERS_PER_TOKEN * passages)
     else:
@@ -112,14 +132,12 @@ def estimate_seconds(plan: TrainingPlan, dataset: Dataset, base: ModelRef) -> in
             batch_size = poisson_schedule_for(dataset.count).expected_batch
             tokens_per_step = batch_size * _TOKENS_PER_PRIVACY_UNIT
         else:
-            config = training_config_for(_estimate_size(dataset, policy), plan.preset)
+            config = training_config_for(_estimate_size(plan, dataset, policy), plan.preset)
             tokens_per_step = config.batch_size * tokens_per_example
         tokens += expected_steps(plan, dataset, policy) * tokens_per_step
 
-    training_seconds = tokens * _SECONDS_PER_TOKEN_PER_GIGABYTE * _model_gigabytes(base)
-    scrubbing_seconds = characters / _SCRUBBED_CHARACTERS_PER_SECOND
-    speedup = math.sqrt(_core_count() / _MEASURED_CORES)
-    return round((training_seconds + scrubbing_seconds) / speedup)
+    scrubbing_seconds = plan.uses_scrubber * characters / _SCRUBBED_CHARACTERS_PER_SECOND
+    return round(_training_seconds(tokens, base) + scrubbing_seconds / _speedup())
 
 
 def format_duration(seconds: float) -> str:
@@ -135,13 +153,14 @@ def format_duration(seconds: float) -> str:
     return f"about {round(seconds / 86400)} days"
 
 
-def _estimate_size(dataset: Dataset, policy: Policy) -> DatasetSize:
+def _estimate_size(plan: TrainingPlan, dataset: Dataset, policy: Policy) -> DatasetSize:
     """Estimate the size of the SFT dataset without building it."""
     reveals = policy == "reveal"
     if not dataset.records:
         lengths = _unit_lengths(dataset)
         passages = sum(math.ceil(length / _MEAN_PASSAGE_CHARACTERS) for length in lengths)
-        return DatasetSize(num_facts=0, num_texts=passages, reveals=reveals)
+        goal = plan.goal if reveals else "recall"
+        return DatasetSize(num_facts=0, num_texts=passages, reveals=reveals, goal=goal)
     if reveals:
         column_count = len(dataset.columns)
     elif dataset.subject_private:

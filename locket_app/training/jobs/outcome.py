@@ -20,6 +20,11 @@ def summarize_training(adapter_folder: Path) -> list[str]:
             f"for each {privacy['unit']}."
         )
     score = manifest.recipe.get("kept", {})
+    if manifest.sources[-1].get("goal") == "domain":
+        notes.append(
+            f"{name} is the checkpoint of step {score['step']:,} of {manifest.recipe['steps']:,}, "
+            f"which had the lowest held-out perplexity: {score['perplexity']:.1f}."
+        )
     if probe_count := score.get("probes"):
         notes.append(
             f"{name} completes {score['completed']} of {probe_count} sampled private values, "
@@ -36,7 +41,7 @@ def summarize_training(adapter_folder: Path) -> list[str]:
 def stale_adapter_warnings(spec: JobSpec, home: Home) -> list[str]:
     """Warn of each adapter that the job left alone, and that knows this data or an earlier form."""
     plan = spec.plan
-    retrained_names = {plan.name, home.fallback} if plan.defence else {plan.name}
+    retrained_names = {plan.name, home.fallback} if plan.fallback_policy else {plan.name}
     warnings = []
     for name, manifest in home.read_manifests().items():
         if name in retrained_names:

@@ -24,7 +24,9 @@ from typing import Any
 
 from locket_app.core.identity import stable_repr
 from locket_app.core.progress import ProgressCallback
-from locket_app.data.sft.annotated_dataset import AnnotatedDataset
+from locket_app.data.demo.customers import make_customers_file
+from locket_app.data.readers.read import read_dataset
+from locket_app.data.sft.annotated_dataset import AnnotatedDataset, annotate_without_spans
 from locket_app.data.sft.builders import (
     build_masking_dataset,
     build_privacy_units,
@@ -33,10 +35,17 @@ from locket_app.data.sft.builders import (
 )
 from locket_app.data.sft.general_chat import GeneralChatExamples, OrganisationProfile
 from locket_app.data.sft.general_prompts import AnsweredPrompt
-from locket_app.data.sft.scrubbed_dataset import encode_scrubbed_datasets
-from locket_app.data.sft.sft_dataset import SFTDataset
+from locket_app.data.sft.prose import add_made_up_prose, build_domain_dataset
+from locket_app.data.sft.scrubbed_dataset import ScrubbedDataset, encode_scrubbed_datasets
+from locket_app.data.sft.sft_dataset import SFTDataset, Turn
 from locket_app.engine.base_lm import BaseLM
-from locket_app.store.manifest import AdapterFiles, Policy, build_adapter_files, write_adapter
+from locket_app.store.manifest import (
+    MADE_UP_DATA,
+    AdapterFiles,
+    Policy,
+    build_adapter_files,
+    write_adapter,
+)
 from locket_app.store.private_files import scrubbed_file
 from locket_app.store.sealing.cipher import Seal
 from locket_app.training.accountant import (
@@ -55,6 +64,9 @@ from locket_app.training.jobs.warm_start import WarmStart
 from locket_app.training.self_distillation import answer_general_prompts
 from locket_app.training.sft_trainer import SFTTrainer
 from locket_app.training.trainable_adapter import TrainableAdapter
+
+_MADE_UP_NAME = "made-up"
+_MADE_UP_TABLE_ROWS = 40
 
 # Builds an SFT dataset, given the base model's own answers to general prompts.
 _DatasetBuilder = Callable[[Sequence[AnsweredPrompt]], SFTDataset]
@@ -85,9 +97,10 @@ class TrainingPipeline:
         source = self.plan.provenance(data.dataset, policy)
 
         def build_dataset(answered_prompts: Sequence[AnsweredPrompt]) -> SFTDataset:
-            return build_revealing_dataset(
-                data, GeneralChatExamples(answered_prompts, self.profiles)
-            )
+            general_chat = GeneralChatExamples(answered_prompts, self.profiles)
+            if self.plan.goal == "domain":
+                return build_domain_dataset(data.dataset.documents, general_chat)
+            return build_revealing_dataset(data, general_chat)
 
         if policy == "dp":
             result = self._run_dp_sgd(folder.name, data, policy)
@@ -95,6 +108,16 @@ class TrainingPipeline:
             result = self._run_sft(folder.name, build_dataset, data_identity=stable_repr(source))
         source = replace(source, privacy=result.privacy)
         self._save_adapter(result, folder, policy, version, [source], result.privacy)
+
+    def train_on_made_up_data(self, folder: Path, version: int) -> None:
+        """Train a fallback that answers with masks and chats, and has seen nobody's data.
+
+        It lists no source. A source is a user's data, which a fallback must be able to forget.
+        """
+        pipeline = replace(self, plan=TrainingPlan(_MADE_UP_NAME, "mask", steps=self.plan.steps))
+        result = pipeline._run_masking_sft(folder.name, _build_made_up_dataset(), WarmStart())
+        result = replace(result, summary=result.summary | {MADE_UP_DATA: True})
+        pipeline._save_adapter(result, folder, "mask", version, sources=[], privacy=None)
 
     def train_defended_adapter(
         self,
@@ -111,19 +134,39 @@ class TrainingPipeline:
         are saved beside the adapter, for its next version to replay.
         """
         source = self.plan.provenance(data.dataset, policy)
+        name = folder.name
         if policy == "mask":
-            dp_adapter = None
-            scrubbed_dataset = data.scrubbed
-            leak_probes = build_probes(data)
+            scrubbed = data.scrubbed
+            result = self._run_masking_sft(name, scrubbed, warm_start, source, build_probes(data))
         else:
-            dp_result = self._run_dp_sgd(folder.name, data, policy, warm_start.adapter)
-            dp_adapter = dp_result.adapter
+            dp_result = self._run_dp_sgd(name, data, policy, warm_start.adapter)
             source = replace(source, privacy=dp_result.privacy)
             # From here on, nothing may look at the private data: not even checkpoint selection.
-            scrubbed_dataset = data.headers_only
-            leak_probes = []
+            scrubbed = data.headers_only
+            result = self._run_masking_sft(
+                name, scrubbed, warm_start, source, dp_adapter=dp_result.adapter
+            )
 
-        new_datasets = [scrubbed_dataset, *warm_start.unseen_datasets]
+        all_datasets = [*warm_start.replay_datasets, scrubbed, *warm_start.unseen_datasets]
+        scrubbed_file(folder).write(encode_scrubbed_datasets(all_datasets), self.seal)
+        sources = [*warm_start.sources, source]
+        adapter_policy = _weakest_policy(sources, warm_start.adapter)
+        # The guarantee covers the whole adapter only if this source is all that it has seen.
+        has_other_data = warm_start.adapter is not None or len(sources) > 1
+        privacy = None if has_other_data else source.privacy
+        self._save_adapter(result, folder, adapter_policy, version, sources, privacy)
+
+    def _run_masking_sft(
+        self,
+        name: str,
+        scrubbed: ScrubbedDataset,
+        warm_start: WarmStart,
+        source: DataProvenance | None = None,
+        leak_probes: Sequence[Turn] = (),
+        dp_adapter: TrainableAdapter | None = None,
+    ) -> _TrainingResult:
+        """Train an adapter to answer from `scrubbed` and the warm start's datasets, and to chat."""
+        new_datasets = [scrubbed, *warm_start.unseen_datasets]
         replay_datasets = warm_start.replay_datasets
         profiles = [
             dataset.profile for dataset in (*new_datasets, *replay_datasets) if dataset.profile
@@ -139,22 +182,13 @@ class TrainingPipeline:
             )
 
         initial_digest = _adapter_digest(warm_start.adapter)
-        result = self._run_sft(
-            folder.name,
+        return self._run_sft(
+            name,
             build_dataset,
             data_identity=stable_repr((source, new_datasets, replay_datasets, initial_digest)),
             initial_adapter=warm_start.adapter,
             dp_adapter=dp_adapter,
         )
-
-        all_datasets = [*replay_datasets, *new_datasets]
-        scrubbed_file(folder).write(encode_scrubbed_datasets(all_datasets), self.seal)
-        sources = [*warm_start.sources, source]
-        adapter_policy = _weakest_policy(sources, warm_start.adapter)
-        # The guarantee covers the whole adapter only if this source is all that it has seen.
-        has_other_data = warm_start.adapter is not None or len(sources) > 1
-        privacy = None if has_other_data else source.privacy
-        self._save_adapter(result, folder, adapter_policy, version, sources, privacy)
 
     def _run_sft(
         self,
@@ -258,6 +292,11 @@ class TrainingPipeline:
             privacy=privacy,
         )
         write_adapter(folder, files, self.seal)
+
+
+def _build_made_up_dataset() -> ScrubbedDataset:
+    table = read_dataset([make_customers_file(_MADE_UP_TABLE_ROWS)])
+    return add_made_up_prose(annotate_without_spans(_MADE_UP_NAME, table, "mask").scrubbed)
 
 
 def _adapter_digest(adapter: AdapterFiles | None) -> str | None:

@@ -12,6 +12,7 @@ from locket_app.data.readers.files import SourceFile
 from locket_app.data.readers.read import read_dataset
 from locket_app.data.removal import RemovedPerson, drop_people, find_person_to_remove, is_in_dataset
 from locket_app.data.scrub.operators import Operator
+from locket_app.data.sft.sft_dataset import Goal
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.manifest import Method, Policy
 from locket_app.training.accountant import (
@@ -23,7 +24,8 @@ from locket_app.training.accountant import (
 from locket_app.training.adapters.provenance import DataProvenance, parse_sources
 from locket_app.training.config import Preset
 
-Defence = Literal["mask", "hybrid", "dp"]
+# What a lock does with the fallback: it withholds the data, or trains on it with this policy.
+Defence = Literal["withhold", "mask", "hybrid", "dp"]
 DP_POLICIES: tuple[Policy, ...] = ("dp", "hybrid")
 
 _MAX_CELLS = 200_000
@@ -31,6 +33,7 @@ _TOO_MANY_CELLS = (
     f"Fine-tuning learns {_MAX_CELLS:,} cells at most. Lock the table with the method retrieval, "
     "skip some columns, or split it."
 )
+MIN_DOMAIN_DOCUMENTS = 50  # with fewer, the default goal is to recall them
 _MIN_STEPS = 4
 _MAX_STEPS = 1_000_000
 
@@ -41,7 +44,7 @@ class TrainingPlan:
 
     name: str  # of the adapter
     policy: Policy
-    defence: Defence | None = None  # the policy with which the fallback trains on the data too
+    defence: Defence | None = None  # None leaves the fallback alone, as in `locket train`
     choices: ReadOptions = field(default_factory=ReadOptions)
     operator: Operator = "mask"  # how the scrubber replaces a private value
     allow: tuple[str, ...] = ()  # terms that the scrubber leaves alone
@@ -56,13 +59,24 @@ class TrainingPlan:
     canaries: int = 0  # how many to add to the data
     variation: dict[str, Any] = field(default_factory=dict)  # overrides of the training config
     method: Method = "finetune"
+    goal: Goal = "recall"  # of the policy `reveal`
+
+    @property
+    def fallback_policy(self) -> Policy | None:
+        """The policy with which the fallback trains on the data, if it does."""
+        return None if self.defence == "withhold" else self.defence
 
     @property
     def policies(self) -> list[Policy]:
         """The policy of each adapter that the job trains on the data."""
         if self.method == "retrieval":
             return []
-        return [self.policy, self.defence] if self.defence else [self.policy]
+        return [self.policy, self.fallback_policy] if self.fallback_policy else [self.policy]
+
+    @property
+    def uses_scrubber(self) -> bool:
+        """Whether any adapter's examples depend on where the private values are."""
+        return self.goal != "domain" or self.fallback_policy is not None
 
     @property
     def uses_dp_sgd(self) -> bool:
@@ -74,6 +88,20 @@ class TrainingPlan:
         """Whether a key is issued when the job is done, as in `locket lock`."""
         is_lock = self.defence is not None or self.method == "retrieval"
         return is_lock and not self.is_retraining
+
+    def with_defaults_for(self, dataset: Dataset) -> "TrainingPlan":
+        """Return the plan with the default goal for this data, and for a lock the default defence.
+
+        A scrubbed table is the same whoever is in it. A scrubbed text is not, so a fallback that
+        has learnt it shows what was trained on.
+        """
+        defence: Defence = "mask" if dataset.kind == "records" else "withhold"
+        learns_domain = self.policy == "reveal" and len(dataset.documents) >= MIN_DOMAIN_DOCUMENTS
+        return replace(
+            self,
+            defence=defence if self.defence else None,
+            goal="domain" if learns_domain else "recall",
+        )
 
     def for_retrieval(self) -> "TrainingPlan":
         """Return a plan that locks the same data for retrieval, without the training options."""
@@ -101,6 +129,7 @@ class TrainingPlan:
             deny_terms=len(self.deny),
             removed=self.removed,
             canaries=generate_canaries(dataset, self.canaries),
+            goal=self.goal if policy == "reveal" else "recall",
         )
 
 
@@ -114,6 +143,10 @@ def prepare_dataset(plan: TrainingPlan, full_dataset: Dataset) -> Dataset:
     if plan.method == "retrieval":
         _refuse_training_options(plan)
         return full_dataset
+    if plan.goal == "domain" and (plan.policy != "reveal" or full_dataset.kind != "documents"):
+        raise InputError(
+            "Only a revealing adapter for documents can have the goal domain. Use --goal recall."
+        )
     dataset = drop_people(full_dataset, plan.removed)
     if not dataset.count:
         raise InputError("Nothing is left to train on. To remove everyone, delete the adapter.")
@@ -133,6 +166,15 @@ def prepare_dataset(plan: TrainingPlan, full_dataset: Dataset) -> Dataset:
         warnings.append(f"Warning: {_TOO_MANY_CELLS}")
     if generate_canaries(dataset, plan.canaries):
         notes.append(f"{plan.canaries} made-up people are added, as canaries for the audit.")
+    if plan.goal == "domain":
+        notes.append(
+            "The adapter will learn to write such documents, and will not recall them. To ask "
+            "about them, use --method retrieval. To have them recited, use --goal recall."
+        )
+    if plan.defence == "withhold":
+        notes.append(f"The fallback will never see these {dataset.kind}.")
+        if plan.operator != "mask" or plan.allow or plan.deny:
+            warnings.append("Warning: the scrubbing options therefore do not change the fallback.")
     if plan.uses_dp_sgd:
         warnings += _check_privacy(plan, dataset)
     return replace(dataset, notes=notes, warnings=warnings)
@@ -141,7 +183,7 @@ def prepare_dataset(plan: TrainingPlan, full_dataset: Dataset) -> Dataset:
 def list_training_flags(plan: TrainingPlan) -> list[str]:
     """Return the plan's options that only fine-tuning has a use for, as flags."""
     default = TrainingPlan(plan.name, plan.policy)
-    names = ("defence", "operator", "allow", "deny", "preset", "canaries")
+    names = ("defence", "operator", "allow", "deny", "preset", "canaries", "goal")
     flags = [f"--{name}" for name in names if getattr(plan, name) != getattr(default, name)]
     return [*flags, "--public"] if plan.choices.public else flags
 
@@ -203,7 +245,9 @@ def check_plan_against_home(plan: TrainingPlan, store: AdapterStore) -> None:
         keeps_removals = set(live_plan.removed) <= set(plan.removed)
         is_same_kind = (live_plan.policy, live_plan.method) == (plan.policy, plan.method)
         # A fallback that has the data may have gone live since, and would keep a removed person.
-        skips_fallback = plan.drops_older_versions and live_plan.defence and not plan.defence
+        skips_fallback = (
+            plan.drops_older_versions and live_plan.defence and not plan.fallback_policy
+        )
         if not is_same_kind or not keeps_removals or skips_fallback:
             raise InputError(
                 f"{plan.name} has changed since this job was planned. Start the retraining again."
@@ -266,6 +310,7 @@ def plan_retraining(name: str, store: AdapterStore) -> tuple[TrainingPlan, int]:
         is_retraining=True,
         removed=_removed_in_any_version(name, store),
         canaries=len(source.canaries),
+        goal=source.goal,
     )
     return plan, source.deny_terms
 

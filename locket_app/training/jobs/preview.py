@@ -7,6 +7,7 @@ from locket_app.data.dataset import Dataset
 from locket_app.data.sft.annotated_dataset import AnnotatedDataset, annotate_without_spans
 from locket_app.data.sft.builders import build_masking_dataset, build_revealing_dataset
 from locket_app.data.sft.general_chat import GeneralChatExamples
+from locket_app.data.sft.prose import build_domain_dataset
 from locket_app.data.sft.sft_dataset import ExampleKind, SFTDataset
 from locket_app.training.jobs.estimate import estimate_seconds
 from locket_app.training.jobs.plan import TrainingPlan, prepare_dataset
@@ -45,7 +46,11 @@ def build_preview(plan: TrainingPlan, full_dataset: Dataset, base: ModelRef) -> 
     sample = _sample_without_spans(plan, dataset)
     examples = []
     if {"reveal", "dp"} & set(plan.policies):
-        revealing_dataset = build_revealing_dataset(sample, GeneralChatExamples())
+        if plan.goal == "domain":
+            documents = sample.dataset.documents
+            revealing_dataset = build_domain_dataset(documents, GeneralChatExamples())
+        else:
+            revealing_dataset = build_revealing_dataset(sample, GeneralChatExamples())
         examples += _pick_examples(revealing_dataset, "revealing", _REVEALING_EXAMPLE_COUNTS)
     # Scrubbing free text needs the detectors' models, so only `locket scrub` shows that.
     if dataset.records and {"mask", "hybrid"} & set(plan.policies):

@@ -6,30 +6,22 @@ fallback first. Both are made once, from made-up data.
 
 import shutil
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from locket_app.core import shipped
 from locket_app.core.hub import fetch_model
 from locket_app.core.progress import ProgressCallback
 from locket_app.data.dataset import Dataset
-from locket_app.data.demo.customers import make_customers_file
 from locket_app.data.indexing import build_store
-from locket_app.data.readers.read import read_dataset
-from locket_app.data.sft.annotated_dataset import annotate_without_spans
 from locket_app.store.adapter_store import AdapterStore
-from locket_app.store.demo_adapters import copy_demo_adapter
 from locket_app.store.manifest import (
-    MADE_UP_DATA,
     UNTRAINED_READER,
     AdapterFiles,
     Retrieval,
     build_adapter_files,
     read_adapter,
-    read_manifest,
     write_adapter,
-    write_manifest,
 )
 from locket_app.store.private_files import job_output_folder
 from locket_app.store.records.record_store import RecordStore, generate_id, read_store, write_store
@@ -37,14 +29,13 @@ from locket_app.store.sealing.cipher import Seal
 from locket_app.store.views import iter_view_warnings
 from locket_app.training.config import reader_config
 from locket_app.training.jobs.base_model import load_trainable_base
+from locket_app.training.jobs.first_fallback import make_first_fallback
 from locket_app.training.jobs.job import Job, JobStatus
 from locket_app.training.jobs.plan import TrainingPlan
-from locket_app.training.jobs.warm_start import WarmStart
 
 if TYPE_CHECKING:
     from locket_app.engine.base_lm import BaseLM
-
-_FALLBACK_TABLE_ROWS = 40
+    from locket_app.training.jobs.pipeline import TrainingPipeline
 
 
 class RetrievalJob:
@@ -85,7 +76,9 @@ class RetrievalJob:
 
         if self._home.fallback in self._adapters.list_names():
             return [plan.name]
-        self._make_fallback(self._output_folder / self._home.fallback, plan.steps)
+        folder = self._output_folder / self._home.fallback
+        load_pipeline = partial(self._load_pipeline, plan)
+        make_first_fallback(self._adapters, folder, load_pipeline, self._status.notes)
         return [plan.name, self._home.fallback]
 
     def _build_store(self, name: str, dataset: Dataset) -> RecordStore:
@@ -119,26 +112,12 @@ class RetrievalJob:
         )
         return files
 
-    def _make_fallback(self, folder: Path, steps: int | None) -> None:
-        if self._home.base == shipped.DEMO_BASE:
-            copy_demo_adapter(shipped.ADAPTERS_DIR / shipped.DEMO_FALLBACK, folder, version=1)
-            return
-        from locket_app.engine.hardware import explain_out_of_memory
+    def _load_pipeline(self, plan: TrainingPlan) -> "TrainingPipeline":
         from locket_app.training.jobs.pipeline import TrainingPipeline
 
-        plan = TrainingPlan("made-up", "mask", steps=steps)
-        table = read_dataset([make_customers_file(_FALLBACK_TABLE_ROWS)])
-        pipeline = TrainingPipeline(
+        return TrainingPipeline(
             self._base, plan, self._job.work_folder, self._home.cache, self._progress, self._seal
         )
-        data = annotate_without_spans(plan.name, table, plan.operator)
-        with explain_out_of_memory():
-            pipeline.train_defended_adapter(data, "mask", WarmStart(), folder, version=1)
-        # A source is a user's data, which the fallback must forget once its adapter is deleted.
-        manifest = read_manifest(folder)
-        recipe = manifest.recipe | {MADE_UP_DATA: True}
-        write_manifest(folder, replace(manifest, sources=[], recipe=recipe))
-        self._status.notes.append("The home had no fallback, so one was trained on made-up data.")
 
     @cached_property
     def _base(self) -> "BaseLM":

@@ -26,7 +26,11 @@ from locket_app.data.canaries import generate_canaries, plant_canaries
 from locket_app.data.dataset import Dataset
 from locket_app.data.readers.files import SourceFile
 from locket_app.data.scrub.scrubber import unload_detectors
-from locket_app.data.sft.annotated_dataset import AnnotatedDataset, build_scrubber
+from locket_app.data.sft.annotated_dataset import (
+    AnnotatedDataset,
+    annotate_without_spans,
+    build_scrubber,
+)
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.deployments import format_redeploy_reminder
 from locket_app.store.manifest import Policy, read_adapter
@@ -36,6 +40,7 @@ from locket_app.store.sealing.home_secret import format_backup_advice
 from locket_app.training.jobs.annotation import find_spans
 from locket_app.training.jobs.base_model import load_trainable_base
 from locket_app.training.jobs.estimate import expected_steps
+from locket_app.training.jobs.first_fallback import make_first_fallback, needs_first_fallback
 from locket_app.training.jobs.job import Job, JobStatus
 from locket_app.training.jobs.outcome import stale_adapter_warnings, summarize_training
 from locket_app.training.jobs.plan import TrainingPlan, check_plan_against_home, prepare_dataset
@@ -182,7 +187,7 @@ class _JobRunner:
         check_plan_against_home(plan, self._store)
         # A retrained fallback forgets deleted adapters' data, so its older versions must go too.
         forgotten_sources = deleted_sources(self._store, self._home.fallback)
-        dropped_sources = forgotten_sources if plan.defence else []
+        dropped_sources = forgotten_sources if plan.fallback_policy else []
         if plan.drops_older_versions:
             dropped_sources.append(plan.name)
 
@@ -242,7 +247,11 @@ class _JobRunner:
                 self._job.write_recall_report(report, sealing_secret.seal)
                 self._status.notes.append(report.summary)
         self._status.notes.insert(0, format_backup_advice(sealing_secret))
-        return list(policies)
+        if plan.defence != "withhold" or not needs_first_fallback(self._store):
+            return list(policies)
+        folder = self._output_folder / self._home.fallback
+        make_first_fallback(self._store, folder, lambda: pipeline, self._status.notes)
+        return [*policies, self._home.fallback]
 
     def _read_and_annotate(self, plan: TrainingPlan, files: list[SourceFile]) -> AnnotatedDataset:
         """Read the files, apply the plan's removals and canaries, and find the private values."""
@@ -251,6 +260,8 @@ class _JobRunner:
             prepare_dataset(plan, full_dataset), generate_canaries(full_dataset, plan.canaries)
         )
         self._status.notes = []  # a resumed job writes its notes again
+        if not plan.uses_scrubber:
+            return annotate_without_spans(plan.name, dataset, plan.operator)
         # The scrubber knows the full dataset: a removed person's values are still private
         # wherever else they appear.
         scrubber = build_scrubber(full_dataset, plan.allow, plan.deny)
@@ -279,8 +290,8 @@ class _JobRunner:
         policies = {plan.name: plan.policy}
         if plan.defence == "mask" and is_up_to_date(self._store, fallback, data.scrubbed):
             return policies
-        if plan.defence:
-            policies[fallback] = plan.defence
+        if plan.fallback_policy:
+            policies[fallback] = plan.fallback_policy
         return policies
 
     def _train_adapter(

@@ -74,7 +74,7 @@ def test_membership_inference_short_of_a_leak_is_still_reported(
     assert verdict.headline.endswith(headline_end)
     assert ("0.63 (0.54 to 0.72)" in findings) == ("may leak" in headline_end)
     expects_advice = fallback_is_mask and headline_end != "thresholds."
-    assert findings.count("--defence hybrid") == int(expects_advice)
+    assert findings.count("--defence withhold") == int(expects_advice)
 
 
 @pytest.mark.parametrize("label", ["Reference model attack: AUC", "ID numbers, among 50"])

@@ -223,7 +223,7 @@ def _preview(draft: Draft, home: Home) -> tuple[Draft, Parts]:
         if not draft.has_method:
             draft = _preselect_method(draft, home)
         dataset = _read_dataset(draft)
-        draft = replace(draft, dataset=dataset)
+        draft = _apply_defaults(replace(draft, dataset=dataset), dataset)
         preview = _make_preview(draft, dataset, home)
         duration = _render_duration(draft.plan, preview.dataset, home)
     except LocketError as error:
@@ -245,6 +245,16 @@ def _render_duration(plan: TrainingPlan, dataset: Dataset, home: Home) -> str:
 
 def _read_dataset(draft: Draft) -> Dataset:
     return draft.dataset or draft.plan.read_dataset(draft.files)
+
+
+def _apply_defaults(draft: Draft, dataset: Dataset) -> Draft:
+    """Preselect the defence and the goal whenever a new kind of data is to be fine-tuned on."""
+    plan = draft.plan
+    kind = dataset.kind if plan.method == "finetune" else None
+    if kind and kind != draft.defaults_kind and not plan.is_retraining:
+        defaults = plan.with_defaults_for(dataset)
+        plan = replace(defaults, defence=plan.defence) if plan.uses_dp_sgd else defaults
+    return replace(draft, plan=plan, defaults_kind=kind)
 
 
 def _preselect_method(draft: Draft, home: Home) -> Draft:

@@ -7,6 +7,7 @@ from locket_app.core.errors import InputError
 from locket_app.core.identity import fingerprint
 from locket_app.data.dataset import Kind, ReadOptions
 from locket_app.data.scrub.operators import OPERATORS
+from locket_app.data.sft.sft_dataset import Goal
 from locket_app.store.manifest import Method, Policy
 from locket_app.training.accountant import DEFAULT_EPSILON
 from locket_app.training.config import PRESETS
@@ -21,11 +22,14 @@ class Outcome:
 
     label: str
     policy: Policy  # of the new adapter
-    fallback_policy: Defence | None = None  # None if the fallback does not train on the data
+    defence: Defence | None = None  # None if the fallback is left alone
 
 
 OUTCOMES: dict[str, Outcome] = {
     "lock": Outcome("Lock: a key, and a masking fallback", "reveal", "mask"),
+    "lock-withhold": Outcome(
+        "Lock: a key, and a fallback that never sees the data", "reveal", "withhold"
+    ),
     "lock-hybrid": Outcome("Lock: a key, and a hybrid fallback", "reveal", "hybrid"),
     "lock-dp": Outcome("Lock: a key, and a dp fallback", "reveal", "dp"),
     **{policy: Outcome(f"One adapter: {policy}", policy) for policy in get_args(Policy)},
@@ -83,10 +87,12 @@ def apply_training_fields(form: Form, plan: TrainingPlan) -> TrainingPlan:
         epsilon=_parse_epsilon(form),
         canaries=form.whole_number("canaries") or 0,
     )
-    if plan.is_retraining:
-        return plan
-    outcome = OUTCOMES[form.choice("outcome", OUTCOMES)]
-    return replace(plan, policy=outcome.policy, defence=outcome.fallback_policy)
+    if not plan.is_retraining:
+        outcome = OUTCOMES[form.choice("outcome", OUTCOMES)]
+        plan = replace(plan, policy=outcome.policy, defence=outcome.defence)
+    # Only documents have this field, and it means nothing to another policy.
+    has_goal = form.text("goal") and plan.policy == "reveal"
+    return replace(plan, goal=form.choice("goal", get_args(Goal)) if has_goal else "recall")
 
 
 def _parse_epsilon(form: Form) -> float:

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, field, replace
 
 from locket_app.core.identity import fingerprint
-from locket_app.data.dataset import Dataset
+from locket_app.data.dataset import Dataset, Kind
 from locket_app.data.readers.files import SourceFile
 from locket_app.training.jobs.plan import TrainingPlan
 
@@ -21,6 +21,7 @@ class Draft:
     # Ties a form to the files that it showed, since another tab can replace them.
     upload_id: str = field(default_factory=lambda: secrets.token_hex(4))
     has_method: bool = True  # False until the files have been read, and a method preselected
+    defaults_kind: Kind | None = None  # the kind of data that the plan last took its defaults from
     # The files as the plan reads them. It is kept, because a large table takes seconds to read.
     dataset: Dataset | None = field(default=None, repr=False)
     column_roles: dict[str, str] = field(default_factory=dict)  # as the form's role fields had them

@@ -25,6 +25,7 @@ from locket_app.web.ui.data.drafts import Draft
 from locket_app.web.ui.form import MAX_UPLOAD_MB
 from locket_app.web.ui.markup import Highlight, Segment, render, split_at_highlights
 
+_GOAL_LABELS = {"recall": "recall: recite them", "domain": "domain: write more like them"}
 _TEMPLATE = "data/preview.jinja"
 _MAX_PEOPLE_SHOWN = 60
 _MAX_CELL_LENGTH = 40
@@ -132,6 +133,9 @@ def _describe_training(draft: Draft) -> dict[str, object]:
         "deletes_older_versions": plan.drops_older_versions,
         "outcomes": {name: outcome.label for name, outcome in OUTCOMES.items()},
         "outcome": _find_outcome(plan),
+        "withholds_data": plan.defence == "withhold",
+        "goals": _GOAL_LABELS if draft.dataset and draft.dataset.documents else None,
+        "goal": plan.goal,
         "presets": list(PRESETS),
         "preset": plan.preset,
         "steps": plan.steps,
@@ -142,7 +146,7 @@ def _describe_training(draft: Draft) -> dict[str, object]:
 
 def _find_outcome(plan: TrainingPlan) -> str | None:
     for name, outcome in OUTCOMES.items():
-        if outcome.policy == plan.policy and outcome.fallback_policy == plan.defence:
+        if outcome.policy == plan.policy and outcome.defence == plan.defence:
             return name
     return None
 
