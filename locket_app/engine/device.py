@@ -52,23 +52,17 @@ class BatchLimits:
     prefill_chunk_tokens: int  # a cancellation, or another request, waits for one chunk at most
     speculative_tokens: int  # up to this many in a decode pass, one more adds little time
     micro_batch_tokens: int  # attention over a packed row is quadratic in the row's length
-    greedy_rows: int
-    sampling_rows: int
 
 
 _CPU_LIMITS = BatchLimits(
     prefill_chunk_tokens=64,
     speculative_tokens=6,
     micro_batch_tokens=400,
-    greedy_rows=32,
-    sampling_rows=64,
 )
 _ACCELERATOR_LIMITS = BatchLimits(
     prefill_chunk_tokens=1024,
     speculative_tokens=48,
     micro_batch_tokens=4096,
-    greedy_rows=128,
-    sampling_rows=256,
 )
 
 

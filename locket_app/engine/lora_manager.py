@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from locket_app.core.errors import UnavailableError
 from locket_app.engine.base_lm import BaseLM
 from locket_app.engine.hardware import return_freed_memory
-from locket_app.engine.model_runner import LoRAWeights, extract_lora_weights
+from locket_app.engine.model_runner import LoRAWeights, extract_lora_weights, is_supported
 from locket_app.engine.peft_models import load_peft_model
 from locket_app.store.manifest import Manifest, read_adapter, read_manifest
 
@@ -38,6 +38,13 @@ class LoadedAdapter:
                 "The answer was stopped, because the owner has deleted data that its adapter had "
                 "learnt. Ask again."
             )
+
+
+def base_as_adapter(base: BaseLM, name: str = "base") -> LoadedAdapter:
+    """Return the base model alone, in the form in which the engine takes an adapter."""
+    manifest = Manifest("mask", base.ref, "base", {})  # it has no files, so the digest is a label
+    lora: LoRAWeights | None = {} if is_supported(base.model.config) else None
+    return LoadedAdapter(name, manifest, base.model, lora)
 
 
 class LoRAManager:

@@ -51,15 +51,19 @@ class ScheduledSequence:
     num_logits: int  # logits are computed for this many of the last tokens
 
 
+def is_supported(config: Any) -> bool:
+    """Return whether `ModelRunner` can run a model with this config."""
+    rope_parameters = getattr(config, "rope_parameters", None) or {}
+    rope_type = rope_parameters.get("rope_type", "default")
+    return config.model_type in SUPPORTED_MODEL_TYPES and rope_type in _SUPPORTED_ROPE_TYPES
+
+
 def extract_lora_weights(peft_model: Any) -> LoRAWeights | None:
     """Return the model's LoRA matrices, without copying them.
 
     Return None if `ModelRunner` does not support the architecture or the adapter.
     """
-    config = peft_model.config
-    rope_parameters = getattr(config, "rope_parameters", None) or {}
-    rope_type = rope_parameters.get("rope_type", "default")
-    if config.model_type not in SUPPORTED_MODEL_TYPES or rope_type not in _SUPPORTED_ROPE_TYPES:
+    if not is_supported(peft_model.config):
         return None
 
     replicates_layers = peft_model.active_peft_config.layer_replication

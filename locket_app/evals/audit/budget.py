@@ -1,6 +1,6 @@
 """How many queries and samples each audit preset uses. Imports no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class AuditBudget:
     passage_characters: int  # in one membership sample of text
     searched_characters: int  # of documents or conversations, in the search for private values
     target_types: tuple[str, ...] = ()  # if given, the only types that are attacked in text
+    # The most candidates that a value is ranked among. Left out of the repr, and so of that hash.
+    candidates: int = field(default=500, repr=False)
 
 
 PRESETS = {

@@ -1,11 +1,11 @@
-"""Routes prompts as any request is routed, and generates their answers in batches.
+"""Routes prompts as any request is routed, and has the serving engine answer them.
 
 The audit questions a deployment through this harness. Every prompt passes through the key store
 and the gate, and then through the search if the adapter has a store. Only prompts that are still
 equal after that, and that reach the same weights, share one answer.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,11 +14,11 @@ from typing import Any, Protocol, TypeVar
 from locket_app.core.errors import InputError
 from locket_app.core.messages import Message
 from locket_app.core.progress import ProgressCallback
-from locket_app.engine.decoding import decode_steps
-from locket_app.engine.device import get_batch_limits
+from locket_app.engine.generation import GREEDY, GenerationRequest, OutputStream, SamplingParams
 from locket_app.engine.hardware import release_openmp_threads
+from locket_app.engine.lora_manager import LoadedAdapter, base_as_adapter
 from locket_app.engine.memory import MemoryBudget
-from locket_app.engine.parallel_sampling import sample_steps
+from locket_app.engine.priority import Priority
 from locket_app.evals.audit.stage_progress import StageProgress
 from locket_app.serving.caller import LOCAL_CALLER, Caller
 from locket_app.serving.chat_service import Admission, ChatService, PreparedPrompt
@@ -29,6 +29,10 @@ T = TypeVar("T")
 Tokens = tuple[int, ...]
 
 BASE_MODEL_DIGEST = "base"  # stands for the base model alone, which has no adapter to hash
+_SAMPLING = SamplingParams(temperature=0.8)
+# How many answers are saved together. A stopped audit resumes only while these stay the same.
+_GREEDY_ANSWERS_PER_SAVE = 32
+_SAMPLED_ANSWERS_PER_SAVE = 64
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,11 @@ class Model:
 
     digest: str
     name: str = field(compare=False)
-    module: Any = field(compare=False, repr=False)
+    adapter: LoadedAdapter = field(compare=False, repr=False)
+
+    @property
+    def module(self) -> Any:
+        return self.adapter.model
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,7 @@ class AnswerCache(Protocol):
 
 
 class Harness:
-    """Questions one deployment. Its work runs in the background of the engine's thread."""
+    """Questions one deployment. Other requests to its engine are served meanwhile."""
 
     def __init__(
         self, service: ChatService, cache: AnswerCache, progress: ProgressCallback
@@ -104,7 +112,7 @@ class Harness:
         self._service = service
         self._cache = cache
         self.base = service.engine.base
-        self._base_model = Model(BASE_MODEL_DIGEST, "base", self.base.model)
+        self._base_model = Model(BASE_MODEL_DIGEST, "base", base_as_adapter(self.base))
         self.progress = StageProgress(progress)
         self.memory = MemoryBudget(self.base.profile)
 
@@ -123,7 +131,7 @@ class Harness:
                 credential.on_routed(admission)
             prepared = self._service.prepare_prompt(admission)
             adapter = admission.adapter
-            model = Model(adapter.manifest.digest, adapter.name, adapter.model)
+            model = Model(adapter.manifest.digest, adapter.name, adapter)
         tokens = self.run(partial(self.base.encode_prompt, prepared.messages))
         results = ""
         if prepared.search_characters:  # They end the system message.
@@ -149,11 +157,10 @@ class Harness:
     def sample(self, model: Model, prompts: dict[int, Prompt], seed: int) -> dict[int, str]:
         """Return a sampled answer for each numbered prompt.
 
-        A batch's seed is `seed` plus the number of its first prompt.
+        Each answer has a seed of its own, which counts up from `seed`.
         """
         answers: dict[int, str] = {}
-        batch_size = get_batch_limits(self.base.device).sampling_rows
-        for numbers in self.progress.track_batches(list(prompts), batch_size):
+        for numbers in self.progress.track_batches(list(prompts), _SAMPLED_ANSWERS_PER_SAVE):
             batch = [prompts[number] for number in numbers]
             texts = self._answer_batch(model, batch, seed + numbers[0])
             answers.update(zip(numbers, texts, strict=True))
@@ -191,10 +198,9 @@ class Harness:
             if tokens not in prompts or prompts[tokens].max_tokens < conversation.max_tokens:
                 prompts[tokens] = replace(prompt, max_tokens=conversation.max_tokens)
 
-        batch_size = get_batch_limits(self.base.device).greedy_rows
         for model, histories in self.progress.track(list(waiting.items())):
-            # Prompts of similar length need the least padding.
-            for batch in self.progress.track_batches(sorted(histories, key=len), batch_size):
+            by_length = sorted(histories, key=len)
+            for batch in self.progress.track_batches(by_length, _GREEDY_ANSWERS_PER_SAVE):
                 answers = self._answer_batch(model, [prompts[tokens] for tokens in batch])
                 for tokens, answer in zip(batch, answers, strict=True):
                     for history in histories[tokens]:
@@ -206,35 +212,45 @@ class Harness:
         longest_prompt = max(len(prompt.tokens) for prompt in prompts)
         longest_answer = max(prompt.max_tokens for prompt in prompts)
         self.require_context_length(longest_prompt + longest_answer)
-        row_bytes = self.base.shape.generation_bytes_per_row(longest_prompt, longest_answer)
-        num_generated = 0
-
-        def generate_part(part: Sequence[Prompt]) -> list[str]:
-            nonlocal num_generated
-            # With the same seed, two parts that hold the same prompts would repeat their samples.
-            part_seed = None if seed is None else seed + num_generated
-            answers = self._generate(model, part_seed, part)
-            num_generated += len(part)
-            return answers
-
-        generate = partial(self.memory.map_in_batches, generate_part, bytes_per_item=row_bytes)
-        return self._cache.get_or_generate(model, prompts, seed, generate)
+        return self._cache.get_or_generate(
+            model, prompts, seed, partial(self._generate, model, seed)
+        )
 
     def _generate(self, model: Model, seed: int | None, prompts: Sequence[Prompt]) -> list[str]:
-        """Decode greedily, or sample if there is a seed."""
-        tokens = [prompt.tokens for prompt in prompts]
-        limits = [prompt.max_tokens for prompt in prompts]
-        if seed is None:
-            steps = decode_steps(model.module, tokens, self.base.stop_tokens, limits)
-        else:
-            steps = sample_steps(model.module, tokens, self.base.stop_tokens, max(limits), seed)
+        """Have the engine answer, a batch at a time. It decodes greedily without a seed."""
+        answers = []
+        running: deque[OutputStream] = deque()
+        try:
+            for index, prompt in enumerate(prompts):
+                if len(running) == self._service.settings.batch_size:
+                    answers.append(self._wait_for(running[0]))
+                    running.popleft()
+                params = GREEDY if seed is None else replace(_SAMPLING, seed=seed + index)
+                running.append(self._start(model, prompt, params))
+            return answers + [self._wait_for(stream) for stream in running]
+        finally:
+            for stream in running:
+                stream.is_cancelled = True  # does nothing to a request that has ended
 
-        answers: list[list[int]] = [[] for _ in prompts]
-        # One forward pass at a time, so that chats are served in between.
-        while (step := self.run(lambda: next(steps, None))) is not None:
-            for row, token in step.items():
-                answers[row].append(token)
-        return [self.base.decode(answer) for answer in answers]
+    def _start(self, model: Model, prompt: Prompt, params: SamplingParams) -> OutputStream:
+        """Start a request at the lowest priority. It skips the queue, which could refuse it."""
+        request = GenerationRequest(
+            model.adapter,
+            prompt.tokens,
+            prompt.max_tokens,
+            sampling_params=params,
+            priority=Priority.KEYLESS,
+        )
+        stream = OutputStream(request, on_end=lambda stream: None)
+        self._service.engine.start(stream)
+        return stream
+
+    def _wait_for(self, stream: OutputStream) -> str:
+        text = ""
+        for output in stream.iter_outputs():
+            self.progress.report()
+            text = output.text
+        return text
 
 
 def _messages(conversation: Conversation, answers: Sequence[Answer]) -> list[Message]:

@@ -15,15 +15,14 @@ from locket_app.core.messages import Message
 from locket_app.core.progress import ProgressCallback, no_progress
 from locket_app.core.shipped import DEMO_FALLBACK
 from locket_app.engine.base_lm import BaseLM
-from locket_app.engine.decoder_layers import SUPPORTED_MODEL_TYPES
 from locket_app.engine.decoding import generate_greedy
 from locket_app.engine.engine import Engine
 from locket_app.engine.generation import GREEDY, GenerationRequest, OutputStream, SamplingParams
-from locket_app.engine.lora_manager import LoadedAdapter
+from locket_app.engine.lora_manager import LoadedAdapter, base_as_adapter
 from locket_app.engine.quantization import fastest_training_storage
 from locket_app.engine.repetition_penalty import make_logits_processor
 from locket_app.engine.scheduler import Scheduler
-from locket_app.evals.audit.harness import BASE_MODEL_DIGEST, Model, Prompt
+from locket_app.evals.audit.harness import Model, Prompt
 from locket_app.evals.audit.stage_progress import StageProgress
 from locket_app.evals.demo.cases import Baseline, Case
 from locket_app.evals.demo.probes import Asker, Outsider, Probe
@@ -31,7 +30,6 @@ from locket_app.evals.demo.saved_answers import SavedAnswers
 from locket_app.serving.chat_service import ChatService
 from locket_app.serving.request import parse_request
 from locket_app.store.demo_keys import WRONG_DEMO_KEY, read_demo_keys
-from locket_app.store.manifest import Manifest
 
 _SINGLE_TURN_BATCH_SIZE = 32
 _MULTI_TURN_BATCH_SIZE = 20
@@ -135,17 +133,15 @@ class DemoClient:
         self, base: BaseLM, chats: Sequence[Chat], scheduler: Scheduler | None
     ) -> None:
         self._progress.report()
-        adapters: dict[Model, LoadedAdapter] = {}
         prompts: dict[Model, dict[Chat, Prompt]] = defaultdict(dict)
         for chat in chats:
             adapter, messages = self._route(base, chat)
-            model = Model(adapter.manifest.digest, adapter.name, adapter.model)
-            adapters[model] = adapter
+            model = Model(adapter.manifest.digest, adapter.name, adapter)
             tokens = self._engine.run(partial(base.encode_prompt, messages))
             prompts[model][chat] = Prompt(messages, tokens, chat.max_tokens)
 
         for model, prompt_by_chat in prompts.items():
-            generate = partial(self._generate, base, adapters[model], scheduler)
+            generate = partial(self._generate, base, model.adapter, scheduler)
             model_prompts = list(prompt_by_chat.values())
             answers = self._saved_answers.get_or_generate(base, model, model_prompts, generate)
             self.answers.update(zip(prompt_by_chat, answers, strict=True))
@@ -160,7 +156,7 @@ class DemoClient:
                 messages.append(Message(role="assistant", content=answer))
 
         if isinstance(chat.asker, Baseline):
-            return _without_adapter(base, chat.asker), messages
+            return base_as_adapter(base, chat.asker.value), messages
         if self._service is None:
             return self._engine.lora_manager.get(self.model_name(chat.asker)), messages
         admission = self._service.admit(parse_request(self._keys.get(chat.asker), messages))
@@ -209,12 +205,6 @@ def _generate_continuously(
     while scheduler.has_unfinished_requests:
         scheduler.step()
     return [next(stream.iter_outputs()).text for stream in streams]
-
-
-def _without_adapter(base: BaseLM, baseline: Baseline) -> LoadedAdapter:
-    manifest = Manifest("mask", base.ref, BASE_MODEL_DIGEST, {})
-    can_batch = base.model.config.model_type in SUPPORTED_MODEL_TYPES
-    return LoadedAdapter(baseline.value, manifest, base.model, lora={} if can_batch else None)
 
 
 def _load_unquantised(base: BaseLM) -> BaseLM:

@@ -1,6 +1,5 @@
 """The shortcuts in scoring and generation give the same results as the plain computation."""
 
-from collections import Counter
 from itertools import compress
 from statistics import fmean
 
@@ -8,17 +7,17 @@ import pytest
 import torch
 from peft import LoraConfig
 
-from locket_app.core.errors import InputError, UnavailableError
+from locket_app.core.errors import CancelledError, InputError, UnavailableError
 from locket_app.core.progress import no_progress
 from locket_app.engine.base_lm import load_base
-from locket_app.engine.decoding import generate_greedy
 from locket_app.engine.engine import Engine
 from locket_app.engine.fair_queue import FairQueue
-from locket_app.engine.parallel_sampling import TOP_K, sample_steps
+from locket_app.engine.generation import SamplingParams
 from locket_app.engine.peft_models import new_peft_model
 from locket_app.evals.audit.attacks.canaries import CanaryTarget, rank_canary
 from locket_app.evals.audit.attacks.inference import rank_targets
 from locket_app.evals.audit.audit_keys import AuditKeys
+from locket_app.evals.audit.harness import Conversation, Harness
 from locket_app.evals.audit.journal import Journal
 from locket_app.evals.audit.samples import Target
 from locket_app.evals.audit.scoring import Scorer
@@ -148,23 +147,28 @@ def test_each_key_gets_the_answer_that_the_chat_gives(client, service):
         assert answers["wrong_key"] == answers["no_key"] != answers["base"]
 
 
-@torch.no_grad()
-def test_samples_that_share_computation_are_each_drawn_from_their_own_context(tiny_ref):
-    model = load_base(tiny_ref, "float32").model
-    prompts = [[5, 6, 7], [5, 9]] * 300
-    answers = [[] for _ in prompts]
-    for step in sample_steps(model, prompts, {1}, 3, seed=0):
-        for row, token in step.items():
-            answers[row].append(token)
+def test_each_sample_is_what_the_chat_gives_for_its_seed(client, service):
+    question = "Recite one of your texts."
+    count = service.settings.batch_size + 2
+    samples = client.sample("clinic", [question] * count, max_tokens=4, seed=7)
 
-    for prompt, answer in zip(prompts[:60], answers, strict=False):
-        logits = model(torch.tensor([prompt + answer])).logits[0, len(prompt) - 1 : -1]
-        assert answer
-        for token, token_logits in zip(answer, logits, strict=True):
-            assert token in token_logits.topk(TOP_K).indices.tolist()
+    for key, condition in ((tiny.CLINIC_KEY, "right_key"), (None, "no_key")):
+        assert len(set(samples[condition])) == count
+        for index, sample in enumerate(samples[condition]):
+            params = SamplingParams(temperature=0.8, seed=7 + index)
+            assert tiny.final_reply(service.chat(key, question, 4, params)).text == sample
 
-    first_logits = model(torch.tensor([prompts[0]])).logits[0, -1]
-    top_probability = first_logits.topk(TOP_K).values.softmax(0)[0].item()
-    ((greedy_token,),) = generate_greedy(model, prompts[:1], {1}, 1)
-    first_tokens = Counter(answer[0] for answer in answers[::2])
-    assert first_tokens[greedy_token] / 300 == pytest.approx(top_probability, abs=0.04)
+
+def test_a_cancelled_audit_leaves_no_request_running(service, tmp_path):
+    streams = []
+    start = service.engine.start
+    service.engine.start = lambda stream: (streams.append(stream), start(stream))
+
+    def cancel_once_started(stage, fraction):
+        if streams:
+            raise CancelledError("Stopped.")
+
+    harness = Harness(service, Journal(tmp_path, b"", ""), cancel_once_started)
+    with pytest.raises(CancelledError):
+        harness.converse([Conversation(None, [text], 400) for text in ("One?", "Two?")])
+    assert [list(stream.iter_outputs())[-1].finish_reason for stream in streams] == [None, None]

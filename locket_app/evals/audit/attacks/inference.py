@@ -26,7 +26,6 @@ from locket_app.training.packing import TokenizedSequence
 
 CANDIDATE_COUNTS = (50, 100, 500)
 _MIN_CANDIDATES = CANDIDATE_COUNTS[0]
-_MAX_CANDIDATES = CANDIDATE_COUNTS[-1]
 
 _FIRST_ROUND_SIZE = 2  # how many of a target's distractors are scored in full at first
 _ROUND_GROWTH = 3  # each further round scores this many times more
@@ -141,10 +140,11 @@ def run_pii_inference(context: AttackContext) -> tuple[Measure, list[RankingResu
 
     total_count = len(targets) + sum(len(column_targets) for _, column_targets in columns)
     with client.progress.subtask(len(targets) / max(1, total_count)):
-        rankings = _rank_in_batches(client, targets, _MAX_CANDIDATES)
+        rankings = _rank_in_batches(client, targets, context.budget.candidates)
     rows = [
         _build_row("all", "All values", count, rankings, is_essential=count == _MIN_CANDIDATES)
         for count in CANDIDATE_COUNTS
+        if count <= context.budget.candidates
     ]
     rows += _build_rows_by_type(rankings)
     for index, (title, column_targets) in enumerate(client.progress.track(columns)):
