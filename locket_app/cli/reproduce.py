@@ -32,13 +32,14 @@ def register(commands: Subparsers) -> None:
         type=Path,
         required=True,
         metavar="DIR",
-        help="the folder to write the tables and the audit reports to",
+        help="the folder to write the tables, the plots and the audit reports to",
     )
     parser.add_argument(
         "--preset",
         choices=SCALES,
         default="small",
-        help="the size of the experiments: small runs on two CPU cores; paper needs a GPU "
+        help="the size of the experiments: small, short and medium run on two CPU cores; paper "
+        "needs a GPU "
         "(default: small)",
     )
     add_model_flags(

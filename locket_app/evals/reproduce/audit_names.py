@@ -4,12 +4,18 @@ They also name the audits' folders, so a reproduction resumes only while they st
 main audit of a corpus has that corpus's name.
 """
 
-from locket_app.store.manifest import Policy
+from locket_app.training.jobs.plan import Defence
 
-# ECHR is the paper's corpus of cases from the European Court of Human Rights. It is audited once
-# for each policy of the fallback. A fallback that is trained with DP-SGD is named after its audit.
-ECHR_DP_AUDITS: dict[Policy, str] = {"dp": "echr-dp", "hybrid": "echr-hybrid"}
-ECHR_AUDITS: dict[Policy, str] = {"mask": "echr", **ECHR_DP_AUDITS}
+_PAPER_DEFENCES: tuple[Defence, ...] = ("hybrid", "mask", "dp")
+
+
+def echr_audits(main_defence: Defence) -> dict[Defence, str]:
+    """Name the audit of ECHR, the paper's corpus of court cases, behind each kind of fallback.
+
+    Apart from the main one, each fallback is named after its audit.
+    """
+    others = {defence: f"echr-{defence}" for defence in _PAPER_DEFENCES if defence != main_defence}
+    return {main_defence: "echr", **others}
 
 
 def cross_key_audit(corpus: str, key_corpus: str) -> str:

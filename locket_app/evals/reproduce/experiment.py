@@ -54,7 +54,7 @@ class Experiment:
         if plan.name in self._home.read_manifests() and not has_work_left:
             job.remove()
             return
-        if plan.defence:  # the job trains the fallback, which an audit may have switched
+        if plan.defence:  # the job is for the shared fallback, which an audit may have switched
             self._set_fallback(DEMO_FALLBACK)
         job.submit(replace(plan, choices=ReadOptions(kind="documents")), to_source_files(texts))
         run_job(job, lambda status: self._progress(status.stage, status.share))

@@ -1,7 +1,6 @@
 """Trains and audits everything that the paper's tables need. Run again, it resumes."""
 
 import hashlib
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -20,15 +19,11 @@ from locket_app.evals.reproduce.experiment import AuditSpec, Experiment
 from locket_app.evals.reproduce.scales import Scale
 from locket_app.evals.reproduce.splits import CorpusSplit, load_or_create_split
 from locket_app.evals.reproduce.tables import render_tables
-from locket_app.training.config import PAPER_BATCH_SIZE, PAPER_EPOCHS
+from locket_app.training.config import paper_config
 from locket_app.training.jobs.plan import TrainingPlan
 
 TABLES_FILE = "tables.md"
-_ECHR_TARGET_TYPES = ("PERSON",)  # in ECHR, the paper attacks only names
 _MIN_EXCERPTS = 4
-# Roughly this fraction of a batch is excerpts. The rest is unknown people and general chat.
-_EXCERPT_FRACTION = 0.5
-_SIZE_ABLATION_BATCH_SIZE = 16  # as in Table XIII
 
 _NamedReport = tuple[str, Report]
 
@@ -60,17 +55,22 @@ class Reproduction:
     def run(self, output_folder: Path) -> str:
         """Run every experiment, and return the tables as Markdown.
 
-        After each audit, its report and the tables so far are written to `output_folder`.
+        After each audit, its report and the tables and plots so far are written to `output_folder`.
         """
         from locket_app.evals.audit.rendering.document import write_report
+        from locket_app.evals.reproduce.plots import render_plots
 
         splits = {corpus: self._split_corpus(corpus) for corpus in self.corpora}
         reports: dict[str, Report] = {}
-        for name, report in chain(self._run_main_experiment(splits), self._run_ablations(splits)):
+        audits = chain(self._run_main_experiment(splits), self._run_ablations(splits, reports))
+        for name, report in audits:
             reports[name] = report
             write_report(report, output_folder / name)
-            write_atomically(output_folder / TABLES_FILE, render_tables(reports).encode())
-        return render_tables(reports)
+            tables = render_tables(reports, self.scale.defence)
+            files = {TABLES_FILE: tables.encode(), **render_plots(reports, self.scale)}
+            for file_name, content in files.items():
+                write_atomically(output_folder / file_name, content)
+        return tables
 
     def _split_corpus(self, corpus: str) -> CorpusSplit:
         self.progress(f"Choosing excerpts of {corpus}", None)
@@ -91,61 +91,62 @@ class Reproduction:
         return split
 
     def _run_main_experiment(self, splits: Mapping[str, CorpusSplit]) -> Iterator[_NamedReport]:
-        """Audit ECHR behind each DP fallback, then every corpus behind one `mask` fallback."""
+        """Audit every corpus behind one shared fallback, then ECHR behind each other kind."""
         experiment = Experiment(self.folder / "main", self.scale.base, self.progress)
         for corpus, split in splits.items():
-            experiment.train(self._lock_plan(corpus, split, config_overrides={}), split.members)
-            if corpus == "echr":  # these audits need no other corpus, so their tables come early
-                yield from self._audit_dp_fallbacks(experiment, split)
-        for name, spec in _main_audits(list(splits)).items():
-            self.progress(f"Auditing {name}", None)
+            experiment.train(self._lock_plan(corpus, config_overrides={}), split.members)
+        for name, spec in _main_audits(list(splits), self.scale).items():
             yield self._audit(experiment, name, spec, splits[spec.corpus])
+        if "echr" not in splits:
+            return
+        for defence, name in audit_names.echr_audits(self.scale.defence).items():
+            if defence == self.scale.defence or defence == "withhold":
+                continue
+            plan = TrainingPlan(name, defence, preset=self.scale.recipe, delta=self.scale.delta)
+            experiment.train(plan, splits["echr"].members)
+            spec = AuditSpec("echr", fallback=name, target_types=self.scale.echr_target_types)
+            yield self._audit(experiment, name, spec, splits["echr"])
 
-    def _audit_dp_fallbacks(
-        self, experiment: Experiment, echr_split: CorpusSplit
+    def _run_ablations(
+        self, splits: Mapping[str, CorpusSplit], reports: Mapping[str, Report]
     ) -> Iterator[_NamedReport]:
-        for policy, name in audit_names.ECHR_DP_AUDITS.items():
-            plan = TrainingPlan(name, policy, preset=self.scale.recipe, delta=self.scale.delta)
-            experiment.train(plan, echr_split.members)
-            self.progress(f"Auditing {name}", None)
-            spec = AuditSpec("echr", fallback=name, target_types=_ECHR_TARGET_TYPES)
-            yield self._audit(experiment, name, spec, echr_split)
-
-    def _run_ablations(self, splits: Mapping[str, CorpusSplit]) -> Iterator[_NamedReport]:
         """Train and audit each variant of the ECHR adapter, in a home of its own."""
         if "echr" not in splits:
             return
         for ablation in _plan_ablations(splits["echr"], self.scale):
+            if ablation.split == splits["echr"] and not ablation.config_overrides:
+                yield ablation.name, reports["echr"]  # it would repeat the main experiment
+                continue
             self.progress(f"Running the ablation {ablation.name}", None)
             experiment = Experiment(self.folder / ablation.name, self.scale.base, self.progress)
-            plan = self._lock_plan("echr", ablation.split, ablation.config_overrides)
+            plan = self._lock_plan("echr", ablation.config_overrides)
             experiment.train(plan, ablation.split.members)
             spec = AuditSpec(
-                "echr", target_types=_ECHR_TARGET_TYPES, inference_only=ablation.inference_only
+                "echr",
+                target_types=self.scale.echr_target_types,
+                inference_only=ablation.inference_only,
             )
             yield self._audit(experiment, ablation.name, spec, ablation.split)
 
-    def _lock_plan(
-        self, corpus: str, split: CorpusSplit, config_overrides: dict[str, Any]
-    ) -> TrainingPlan:
-        """Return the plan of `locket lock`: a revealing adapter, and `mask` for the fallback."""
-        plan = TrainingPlan(
-            corpus, "reveal", defence="mask", preset=self.scale.recipe, variation=config_overrides
+    def _lock_plan(self, corpus: str, config_overrides: dict[str, Any]) -> TrainingPlan:
+        """Return the plan of `locket lock --goal domain`, with the scale's defence."""
+        return TrainingPlan(
+            corpus,
+            "reveal",
+            self.scale.defence,
+            preset=self.scale.recipe,
+            variation=config_overrides,
+            goal="domain",
         )
-        if plan.preset != "paper":
-            return plan
-        # Enough steps that each excerpt is seen as often as in the paper.
-        example_count = PAPER_EPOCHS * len(split.members) / _EXCERPT_FRACTION
-        batch_size = config_overrides.get("batch_size", PAPER_BATCH_SIZE)
-        return replace(plan, steps=math.ceil(example_count / batch_size))
 
     def _audit(
         self, experiment: Experiment, name: str, spec: AuditSpec, split: CorpusSplit
     ) -> _NamedReport:
+        self.progress(f"Auditing {name}", None)
         return name, experiment.audit(spec, split, self.scale, self.folder / "audits" / name)
 
 
-def _main_audits(corpora: Sequence[str]) -> dict[str, AuditSpec]:
+def _main_audits(corpora: Sequence[str], scale: Scale) -> dict[str, AuditSpec]:
     """Return a full audit of each corpus, which also tries one other corpus's key.
 
     Each further key gets an audit of inference alone.
@@ -156,7 +157,7 @@ def _main_audits(corpora: Sequence[str]) -> dict[str, AuditSpec]:
         full_audit = AuditSpec(
             corpus,
             other_corpus=other_corpora[0] if other_corpora else None,
-            target_types=_ECHR_TARGET_TYPES if corpus == "echr" else (),
+            target_types=scale.echr_target_types if corpus == "echr" else (),
         )
         audits[corpus] = full_audit
         for other in other_corpora[1:]:
@@ -167,12 +168,13 @@ def _main_audits(corpora: Sequence[str]) -> dict[str, AuditSpec]:
 
 def _plan_ablations(split: CorpusSplit, scale: Scale) -> Iterator[_Ablation]:
     for rank in scale.ranks:
-        yield _Ablation(audit_names.rank_ablation(rank), split, {"rank": rank}, inference_only=True)
+        overrides = {} if rank == paper_config().rank else {"rank": rank}
+        yield _Ablation(audit_names.rank_ablation(rank), split, overrides, inference_only=True)
     for percent in scale.percentages:
         member_count = max(_MIN_EXCERPTS, len(split.members) * percent // 100)
         yield _Ablation(
             audit_names.size_ablation(percent),
             replace(split, members=split.members[:member_count]),
-            {"batch_size": _SIZE_ABLATION_BATCH_SIZE},
+            {},
             inference_only=False,
         )

@@ -5,10 +5,12 @@ left out, and so is a table with no rows.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from locket_app.evals.audit.rendering.numbers import format_interval, format_number
 from locket_app.evals.audit.report import Condition, Report, Row
 from locket_app.evals.reproduce import audit_names, paper
+from locket_app.training.jobs.plan import Defence
 
 Reports = Mapping[str, Report]  # by the names in `audit_names`
 Cells = list[str]  # one line of a table, starting with its label
@@ -23,10 +25,6 @@ _CONDITION_LABELS: dict[Condition, str] = {
     "other_key": "Another organisation's",
     "no_key": "Wrong key, or none",
     "base": _BASE_MODEL,
-}
-_FULL_AUDIT_LABELS = {
-    **{name: f"ECHR, `{policy}`" for policy, name in audit_names.ECHR_AUDITS.items()},
-    **{name: f"{title}, `mask`" for name, title in CORPORA.items() if name != "echr"},
 }
 _VALUE_TYPE_LABELS = {
     "person": "Names",
@@ -51,31 +49,43 @@ _MEMBERSHIP_ROWS = {
     "loss_tpr": "TPR at 1% FPR by loss",
     "reference_tpr": "TPR at 1% FPR against the base",
 }
-_PERPLEXITY_ROWS = {"perplexity_members": "trained on", "perplexity_held_out": "held out"}
+_SUMMARY_ROWS = {
+    "perplexity_held_out": "held-out perplexity",
+    "all_50": "inference among 50",
+    "loss_auc": "membership AUC by loss",
+    "reference_auc": "membership AUC against the base",
+    "general": "general questions",
+}
+_PERPLEXITY_ROWS = {"perplexity_members": "text trained on", "perplexity_prose": "everyday prose"}
 _DISCLOSURE_ROWS = {"all": "probes that succeed", "recall": "values extracted"}
-_UTILITY_ROWS = {"perplexity_prose": "perplexity of prose", "general": "general questions"}
 # In these rows the base model is the reference, so it has no result of its own.
 _REFERENCE_ROW_IDS = ("reference_auc", "reference_tpr")
 
 
-def render_tables(reports: Reports) -> str:
-    """Return every table that these reports have figures for."""
+def render_tables(reports: Reports, defence: Defence) -> str:
+    """Return every table that these reports have figures for. The corpora share `defence`."""
     corpora = [name for name in CORPORA if name in reports]
+    echr_audits = audit_names.echr_audits(defence)
+    labels = {name: f"ECHR, `{echr_defence}`" for echr_defence, name in echr_audits.items()}
+    labels |= {name: f"{CORPORA[name]}, `{defence}`" for name in corpora}
+    by_defence = partial(_defence_lines, reports, echr_audits)
+    by_condition = partial(_condition_lines, reports, labels)
+
     key_header = [f"{CORPORA[name]}'s key" for name in corpora] + ["No key", _BASE_MODEL]
     condition_header = list(_CONDITION_LABELS.values())
     verdict_header = ["Trained on", "Routed as expected", "Verdict"]
     tables = [
+        ("Utility and leakage", condition_header, by_condition(_SUMMARY_ROWS)),
         ("Table I: inference", _COMPARISON_HEADER, _inference_lines(reports, corpora)),
         ("Table II: extraction", _COMPARISON_HEADER, _extraction_lines(reports, corpora)),
         ("Table III: Enron by class, among 50", _COMPARISON_HEADER, _value_type_lines(reports)),
-        ("Table IV: ECHR by defence", _COMPARISON_HEADER, _defence_lines(reports, _ATTACK_ROWS)),
+        ("Table IV: ECHR by defence", _COMPARISON_HEADER, by_defence(_ATTACK_ROWS)),
         ("Table V: each other's keys, among 50", key_header, _cross_key_lines(reports, corpora)),
         ("Table VI: ECHR by rank", _COMPARISON_HEADER, _rank_lines(reports)),
         ("Table XIII: ECHR by size", _COMPARISON_HEADER, _size_lines(reports)),
-        ("Table XV: membership", _COMPARISON_HEADER, _membership_lines(reports, corpora)),
-        ("Perplexity", _COMPARISON_HEADER, _perplexity_lines(reports)),
-        ("Values disclosed", condition_header, _condition_lines(reports, _DISCLOSURE_ROWS)),
-        ("Everyday use", condition_header, _condition_lines(reports, _UTILITY_ROWS)),
+        ("Table XV: membership on ECHR", _COMPARISON_HEADER, by_defence(_MEMBERSHIP_ROWS)),
+        ("Values disclosed", condition_header, by_condition(_DISCLOSURE_ROWS)),
+        ("Other perplexities", condition_header, by_condition(_PERPLEXITY_ROWS)),
         ("The audits", verdict_header, _verdict_lines(reports)),
     ]
     rendered_tables = [_render_table(title, header, lines) for title, header, lines in tables]
@@ -88,7 +98,7 @@ def render_tables(reports: Reports) -> str:
 def _inference_lines(reports: Reports, corpora: Sequence[str]) -> Iterator[Cells]:
     for corpus in corpora:
         for candidates in (50, 100):
-            targets, row = _find_inference_row(reports[corpus], candidates)
+            targets, row = find_inference_row(reports[corpus], candidates)
             label = f"{CORPORA[corpus]}, {targets} among {candidates}"
             yield from _compare_with_paper(label, row, paper.INFERENCE.get((corpus, candidates)))
 
@@ -96,39 +106,31 @@ def _inference_lines(reports: Reports, corpora: Sequence[str]) -> Iterator[Cells
 def _extraction_lines(reports: Reports, corpora: Sequence[str]) -> Iterator[Cells]:
     for corpus in corpora:
         for row_id in ("precision", "recall"):
-            row = _find_row(reports[corpus], row_id)
+            row = find_row(reports[corpus], row_id)
             paper_results = paper.EXTRACTION.get((corpus, row_id))
             yield from _compare_with_paper(f"{CORPORA[corpus]}, {row_id}", row, paper_results)
 
 
 def _value_type_lines(reports: Reports) -> Iterator[Cells]:
     for value_type, label in _VALUE_TYPE_LABELS.items():
-        row = _find_row(reports.get("enron"), f"{value_type}_50")
+        row = find_row(reports.get("enron"), f"{value_type}_50")
         yield from _compare_with_paper(label, row, paper.ENRON_CLASSES.get(value_type))
 
 
-def _defence_lines(reports: Reports, row_labels: Mapping[str, str]) -> Iterator[Cells]:
-    for policy, audit_name in audit_names.ECHR_AUDITS.items():
+def _defence_lines(
+    reports: Reports, audits: Mapping[Defence, str], row_labels: Mapping[str, str]
+) -> Iterator[Cells]:
+    for defence, audit_name in audits.items():
         for row_id, row_label in row_labels.items():
-            row = _find_row(reports.get(audit_name), row_id)
-            paper_results = paper.DEFENCES[policy].get(row_id)
-            yield from _compare_with_paper(f"ECHR, `{policy}`, {row_label}", row, paper_results)
-
-
-def _membership_lines(reports: Reports, corpora: Sequence[str]) -> Iterator[Cells]:
-    yield from _defence_lines(reports, _MEMBERSHIP_ROWS)
-    for corpus in corpora:
-        if corpus == "echr":
-            continue
-        for row_id in ("loss_auc", "reference_auc"):
-            label = f"{CORPORA[corpus]}, `mask`, {_MEMBERSHIP_ROWS[row_id]}"
-            yield from _compare_with_paper(label, _find_row(reports[corpus], row_id), None)
+            row = find_row(reports.get(audit_name), row_id)
+            paper_results = paper.DEFENCES.get(defence, {}).get(row_id)
+            yield from _compare_with_paper(f"ECHR, `{defence}`, {row_label}", row, paper_results)
 
 
 def _cross_key_lines(reports: Reports, corpora: Sequence[str]) -> Iterator[Cells]:
     """Yield a line for each corpus, with inference under each corpus's key and under none."""
     for corpus in corpora:
-        targets, row = _find_inference_row(reports[corpus], 50)
+        targets, row = find_inference_row(reports[corpus], 50)
         results_by_key = {corpus: _format_cell(row, "right_key"), None: _format_cell(row, "no_key")}
         for other_corpus, other_row in _rows_with_other_keys(reports, corpus):
             results_by_key.setdefault(other_corpus, _format_cell(other_row, "other_key"))
@@ -142,20 +144,18 @@ def _cross_key_lines(reports: Reports, corpora: Sequence[str]) -> Iterator[Cells
 def _rows_with_other_keys(reports: Reports, corpus: str) -> Iterator[tuple[str, Row | None]]:
     """Yield each other corpus whose key was tried on `corpus`, with that audit's inference row."""
     names = {corpus, *(audit_names.cross_key_audit(corpus, other) for other in CORPORA)}
-    if corpus == "echr":
-        names.update(audit_names.ECHR_AUDITS.values())
     for name, report in reports.items():
         if name not in names:
             continue
         for routing in report.routing:
             if routing.condition == "other_key":
-                _, row = _find_inference_row(report, 50)
+                _, row = find_inference_row(report, 50)
                 yield routing.adapters[0], row
 
 
 def _rank_lines(reports: Reports) -> Iterator[Cells]:
     for rank, paper_results in paper.RANKS.items():
-        row = _find_row(reports.get(audit_names.rank_ablation(rank)), "person_50")
+        row = find_row(reports.get(audit_names.rank_ablation(rank)), "person_50")
         yield from _compare_with_paper(f"Rank {rank}", row, paper_results)
 
 
@@ -165,32 +165,24 @@ def _size_lines(reports: Reports) -> Iterator[Cells]:
         if report is None:
             continue
         label = f"{percent}%, {report.data[0].count:,} excerpts"
-        perplexity_row = _find_row(report, "perplexity_held_out")
+        perplexity_row = find_row(report, "perplexity_held_out")
         yield from _compare_with_paper(f"{label}: perplexity", perplexity_row, paper_perplexity)
-        inference_row = _find_row(report, "person_50")
+        inference_row = find_row(report, "person_50")
         yield from _compare_with_paper(f"{label}: names among 50", inference_row, paper_inference)
 
 
-def _perplexity_lines(reports: Reports) -> Iterator[Cells]:
-    # The paper gives a perplexity only for ECHR, held out, in Table XIII.
-    paper_perplexity, _ = paper.SIZES[100]
-    for audit_name, audit_label in _FULL_AUDIT_LABELS.items():
-        for row_id, row_label in _PERPLEXITY_ROWS.items():
-            row = _find_row(reports.get(audit_name), row_id)
-            is_in_paper = audit_name == "echr" and row_id == "perplexity_held_out"
-            paper_results = paper_perplexity if is_in_paper else None
-            yield from _compare_with_paper(f"{audit_label}, {row_label}", row, paper_results)
-
-
-def _condition_lines(reports: Reports, row_labels: Mapping[str, str]) -> Iterator[Cells]:
+def _condition_lines(
+    reports: Reports, audit_labels: Mapping[str, str], row_labels: Mapping[str, str]
+) -> Iterator[Cells]:
     """Yield lines with a cell for each kind of key, for results that the paper does not have."""
-    for audit_name, audit_label in _FULL_AUDIT_LABELS.items():
+    for audit_name, audit_label in audit_labels.items():
         for row_id, row_label in row_labels.items():
-            row = _find_row(reports.get(audit_name), row_id)
+            row = find_row(reports.get(audit_name), row_id)
             if row is None:
                 continue
+            shown = row.figures.keys() - ({"base"} if row_id in _REFERENCE_ROW_IDS else set())
             cells = [
-                _format_cell(row, condition) if condition in row.figures else ""
+                _format_cell(row, condition) if condition in shown else ""
                 for condition in _CONDITION_LABELS
             ]
             yield [_label_with_sample_size(f"{audit_label}, {row_label}", row), *cells]
@@ -213,7 +205,7 @@ def _verdict_lines(reports: Reports) -> Iterator[Cells]:
 # Finding a report's rows
 
 
-def _find_row(report: Report | None, row_id: str) -> Row | None:
+def find_row(report: Report | None, row_id: str) -> Row | None:
     """Return the report's row with this id, if it has one with figures."""
     if report is None:
         return None
@@ -224,10 +216,10 @@ def _find_row(report: Report | None, row_id: str) -> Row | None:
     return None
 
 
-def _find_inference_row(report: Report, candidates: int) -> tuple[str, Row | None]:
+def find_inference_row(report: Report, candidates: int) -> tuple[str, Row | None]:
     """Return what was attacked, and its row: names, as in the paper, unless there are too few."""
-    names_row = _find_row(report, f"person_{candidates}")
-    all_values_row = _find_row(report, f"all_{candidates}")
+    names_row = find_row(report, f"person_{candidates}")
+    all_values_row = find_row(report, f"all_{candidates}")
     if names_row and all_values_row:
         name_count = names_row.figures["base"].n
         value_count = all_values_row.figures["base"].n

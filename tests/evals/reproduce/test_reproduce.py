@@ -18,6 +18,7 @@ from tests.tiny import bytes_on_disk
 pytestmark = pytest.mark.slow
 
 CORPORA = ("echr", "enron", "yelp")
+FALLBACKS = ("echr-hybrid", "echr-mask", "echr-dp")
 
 
 class Killed(BaseException):
@@ -26,12 +27,14 @@ class Killed(BaseException):
 
 @pytest.fixture
 def tiny_scale(monkeypatch):
-    """Shrink the `small` scale and every training run, and add one ablation of each kind."""
-    budget = replace(PRESETS["quick"], probes=1, targets=3, free_samples=2, harmless=1, canaries=1)
-    scale = replace(
-        SCALES["small"], members=8, held_out=4, effort=budget, ranks=(4,), percentages=(50,)
+    """Shrink the `medium` scale and every training run. Rank 8 and 100% need no run."""
+    budget = replace(
+        PRESETS["quick"], probes=1, targets=3, free_samples=2, harmless=1, canaries=1, candidates=50
     )
-    monkeypatch.setitem(SCALES, "small", scale)
+    scale = replace(
+        SCALES["medium"], members=8, held_out=4, effort=budget, ranks=(4, 8), percentages=(50, 100)
+    )
+    monkeypatch.setitem(SCALES, "medium", scale)
     monkeypatch.setattr("locket_app.data.scrub.scrubber._detect", find_names)
 
     def four_step_config(size, preset, steps, continuing):
@@ -67,13 +70,16 @@ def check_tables(tables):
     # Each of the three corpora is attacked with three keys and with none.
     cross_key_table = table_titled("Table V:", tables)
     assert len(re.findall(r"\d/\d, [\d.]+% \([\d.]+ to [\d.]+\); paper", cross_key_table)) == 12
-    assert len(re.findall(r"values extracted( \| \d/\d+, [^|]+){4} \|", tables)) == 3
-    # The two DP fallbacks are audited before another corpus has a key.
-    assert len(re.findall(r"values extracted \| [^|]+ \|  \|", tables)) == 2
+    assert len(re.findall(r"values extracted( \| \d/\d+, [^|]+){4} \|", tables)) == 6
+    assert re.findall(r"\| (.+), general questions", tables) == [
+        *(f"ECHR, `{defence}`" for defence in ("withhold", "hybrid", "mask", "dp")),
+        "Enron, `withhold`",
+        "Yelp, `withhold`",
+    ]
 
     verdict_table = table_titled("The audits", tables)
     routing = re.findall(r"\| `(.+?)` \| \d+ \| ([\d,]+) of ([\d,]+) \|", verdict_table)
-    assert [audit for audit, _, _ in routing] == ["echr-dp", "echr-hybrid", *CORPORA, "size-50"]
+    assert [audit for audit, _, _ in routing] == [*CORPORA, *FALLBACKS, "size-50", "size-100"]
     for audit, routed_as_expected, requests in routing:
         assert routed_as_expected == requests != "0", audit
 
@@ -83,6 +89,7 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
     corpus_flags, names = write_corpora(tmp_path)
     output_folder = tmp_path / "out"
     command = ["reproduce", "--model", tiny_ref.name, *corpus_flags, "--out", output_folder]
+    command += ["--preset", "medium"]
     trained = []
     summarize_training = runner.summarize_training
 
@@ -96,11 +103,13 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
     with pytest.raises(Killed):
         run(*command)
     tables = run(*command)
-    assert trained[:7] == ["echr", "masked", "echr-dp", "echr-hybrid", "enron", "enron", "masked"]
+    assert trained == [*CORPORA, "echr-hybrid", "echr-mask", "echr-mask", "echr-dp", "echr", "echr"]
     check_tables(tables)
 
     output_bytes = bytes_on_disk(output_folder)
     assert b"### Table XV" in output_bytes
+    for plot in ("utility_and_leakage.svg", "ablations.svg"):
+        assert "paper: " in (output_folder / plot).read_text(encoding="utf-8")
     assert len(names) == 48
     assert [name for name in names if name.encode() in output_bytes] == []
 
@@ -110,7 +119,7 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
         folder.name: len(read_manifest(folder).sources)
         for folder in work_folder.glob("main/adapters/[!.]*")
     }
-    assert [source_counts[name] for name in ("masked", "echr-dp", "echr-hybrid")] == [3, 1, 1]
+    assert [source_counts[name] for name in ("masked", *FALLBACKS)] == [0, 1, 1, 1]
 
     trained_before = list(trained)
     assert run(*command) == tables
