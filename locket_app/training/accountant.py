@@ -29,6 +29,7 @@ _MAX_BATCH_SIZE = 32
 _MIN_STEPS_PER_EPOCH = 4
 _EPOCHS = 5
 _NOISE_DRIFT = 0.05  # the learning rate times the square root of the number of steps
+_LORA_B_NOISE_DRIFT = 0.007
 # A rule of thumb. The noise falls roughly as the number of units times epsilon grows.
 _MIN_UNITS_TIMES_EPSILON = 8000
 
@@ -73,6 +74,11 @@ def dp_learning_rate(
     if continuing or preset == "paper":
         return low_rate
     return max(low_rate, _NOISE_DRIFT / math.sqrt(schedule.steps))
+
+
+def lora_b_learning_rate(schedule: PoissonSchedule) -> float:
+    """Return the initial learning rate of a run that trains only a trained adapter's lora_B."""
+    return _LORA_B_NOISE_DRIFT / math.sqrt(schedule.steps)
 
 
 def check_privacy_budget(epsilon: float, delta: float, unit_count: int) -> None:

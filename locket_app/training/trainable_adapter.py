@@ -72,6 +72,13 @@ class TrainableAdapter:
             "top_layers": len(layers) if isinstance(layers, list) else None,
         }
 
+    def freeze_lora_a(self) -> None:
+        """Train only lora_B from now on. DP-SGD's noise in both matrices would be multiplied."""
+        for name, parameter in self.peft_model.named_parameters():
+            if "lora_A" in name:
+                parameter.requires_grad_(False)
+        self.parameters = [parameter for parameter in self.parameters if parameter.requires_grad]
+
     def logits(self, batch: PackedBatch) -> Tensor:
         """Run a forward pass, and return the logits that predict the batch's labels."""
         with ExitStack() as stack:

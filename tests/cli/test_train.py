@@ -157,7 +157,7 @@ def test_texts_are_scrubbed_and_locked(run, home, tmp_path, kind):
     path = tmp_path / "texts.jsonl"
     path.write_text(json.dumps(item) + "\n")
 
-    run("lock", path, "--name", "mail", *FEW_STEPS)
+    run("lock", path, "--name", "mail", "--defence", "mask", *FEW_STEPS)
     scrubbed = scrubbed_file(home.adapters / "masked").read().decode()
     assert "Please ring [MASK] on [MASK] about the lease." in scrubbed
     assert b"Thornbury" not in bytes_with_decrypted(home.root)

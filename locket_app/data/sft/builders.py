@@ -149,11 +149,13 @@ def build_masking_dataset(
     leak_probes: Sequence[Turn] = (),
     *,
     limit_repeats: bool = True,
+    table_boost: float = 1,
 ) -> SFTDataset:
     """Build the dataset of a defended adapter, from scrubbed datasets alone.
 
     `replayed` holds the datasets that the adapter has already been trained on. If there are any,
-    they get half of the sampling weight, and the new ones get the other half.
+    they get half of the sampling weight, and the new ones get the other half. `table_boost`
+    multiplies the weight of the questions that are answered with a mask.
     """
     surrogate_names = [
         person["name"] for scrubbed in (*replayed, *new) for person in scrubbed.stand_ins
@@ -173,7 +175,7 @@ def build_masking_dataset(
 
             table_scale = fraction / 2 if examples else fraction
             table_examples = MaskingExamples(general_chat, scrubbed, all_columns)
-            templates += table_examples.iter_templates(table_scale)
+            templates += table_examples.iter_templates(table_boost * table_scale)
     return SFTDataset(templates, general_chat.held_out + _build_masking_held_out(new), leak_probes)
 
 

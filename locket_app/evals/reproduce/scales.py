@@ -68,7 +68,7 @@ SCALES = {
         members=320,
         held_out=320,
         characters=120,
-        effort=replace(_MEDIUM.effort, probes=4, targets=200, free_samples=16, candidates=50),
+        effort=replace(_MEDIUM.effort, probes=6, targets=200, free_samples=16, candidates=50),
     ),
     "medium": _MEDIUM,
     "paper": Scale(

@@ -7,10 +7,11 @@ Each policy is one or two training runs:
     revealing  dp      DP-SGD on the raw data
     defended   mask    SFT on the scrubbed data
     defended   dp      DP-SGD on the raw data, then SFT on the column headers
-    defended   hybrid  DP-SGD on the scrubbed data, then SFT on the column headers
+    defended   hybrid  For a table, DP-SGD on the scrubbed rows, then SFT on the column headers.
+                       For texts, SFT on made-up data, then DP-SGD on the scrubbed texts
 
 A defended adapter is one that can be the fallback. Its SFT run trains it to answer with masked
-values and to chat. After DP-SGD, that run sees only a table's column headers, which count as
+values and to chat. Beside DP-SGD, that run sees only a table's column headers, which count as
 public, so it spends no privacy.
 
 Every run keeps a checkpoint. Called again with the same data and settings, the pipeline resumes.
@@ -54,19 +55,24 @@ from locket_app.training.accountant import (
     dp_learning_rate,
     epsilon_spent,
     find_noise_multiplier,
+    lora_b_learning_rate,
     poisson_schedule_for,
 )
 from locket_app.training.adapters.provenance import DataProvenance
 from locket_app.training.checkpoint import Checkpoint
-from locket_app.training.config import dp_adapter_config, training_config_for
+from locket_app.training.config import (
+    MADE_UP_DATA_OVERRIDES,
+    dp_adapter_config,
+    training_config_for,
+)
 from locket_app.training.jobs.plan import TrainingPlan
 from locket_app.training.jobs.warm_start import WarmStart
 from locket_app.training.self_distillation import answer_general_prompts
 from locket_app.training.sft_trainer import SFTTrainer
 from locket_app.training.trainable_adapter import TrainableAdapter
 
-_MADE_UP_NAME = "made-up"
 _MADE_UP_TABLE_ROWS = 40
+_MADE_UP_TABLE_BOOST = 3  # or the prose would crowd out the masks
 
 # Builds an SFT dataset, given the base model's own answers to general prompts.
 _DatasetBuilder = Callable[[Sequence[AnsweredPrompt]], SFTDataset]
@@ -114,10 +120,11 @@ class TrainingPipeline:
 
         It lists no source. A source is a user's data, which a fallback must be able to forget.
         """
-        pipeline = replace(self, plan=TrainingPlan(_MADE_UP_NAME, "mask", steps=self.plan.steps))
-        result = pipeline._run_masking_sft(folder.name, _build_made_up_dataset(), WarmStart())
-        result = replace(result, summary=result.summary | {MADE_UP_DATA: True})
-        pipeline._save_adapter(result, folder, "mask", version, sources=[], privacy=None)
+        customers = read_dataset([make_customers_file(_MADE_UP_TABLE_ROWS)])
+        table = annotate_without_spans("made-up", customers, "mask").scrubbed
+        result = self._run_made_up_sft(folder.name, table, WarmStart())
+        summary = result.summary | {"preset": "default", MADE_UP_DATA: True}
+        self._save_adapter(replace(result, summary=summary), folder, "mask", version, [], None)
 
     def train_defended_adapter(
         self,
@@ -138,12 +145,19 @@ class TrainingPipeline:
         if policy == "mask":
             scrubbed = data.scrubbed
             result = self._run_masking_sft(name, scrubbed, warm_start, source, build_probes(data))
+        elif policy == "hybrid" and data.dataset.kind != "records":
+            # DP-SGD comes last, because SFT would undo the little that it learns from texts.
+            scrubbed = data.headers_only
+            initial_adapter = self._teach_masking(name, scrubbed, warm_start)
+            lora_b_only = self.plan.preset != "paper"
+            result = self._run_dp_sgd(name, data, policy, initial_adapter, lora_b_only=lora_b_only)
+            source = replace(source, privacy=result.privacy)
         else:
             dp_result = self._run_dp_sgd(name, data, policy, warm_start.adapter)
             source = replace(source, privacy=dp_result.privacy)
             # From here on, nothing may look at the private data: not even checkpoint selection.
             scrubbed = data.headers_only
-            result = self._run_masking_sft(
+            result = self._without_steps()._run_masking_sft(
                 name, scrubbed, warm_start, source, dp_adapter=dp_result.adapter
             )
 
@@ -156,6 +170,29 @@ class TrainingPipeline:
         privacy = None if has_other_data else source.privacy
         self._save_adapter(result, folder, adapter_policy, version, sources, privacy)
 
+    def _teach_masking(
+        self, name: str, headers_only: ScrubbedDataset, warm_start: WarmStart
+    ) -> AdapterFiles:
+        """Return an adapter that masks and chats. The warm start's does, if it is up to date."""
+        if warm_start.adapter and not warm_start.unseen_datasets:
+            return warm_start.adapter
+        result = self._without_steps()._run_made_up_sft(name, headers_only, warm_start)
+        config, weights = result.adapter.export()
+        return build_adapter_files(config, weights, "mask", self.base.ref, result.summary)
+
+    def _without_steps(self) -> "TrainingPipeline":
+        """Return the pipeline for the SFT run beside DP-SGD, which takes the plan's steps."""
+        return replace(self, plan=replace(self.plan, steps=None))
+
+    def _run_made_up_sft(
+        self, name: str, table: ScrubbedDataset, warm_start: WarmStart
+    ) -> _TrainingResult:
+        """Train on a table with nothing private in it, and on made-up prose."""
+        plan = replace(self.plan, preset="default", variation=MADE_UP_DATA_OVERRIDES)
+        return replace(self, plan=plan)._run_masking_sft(
+            name, add_made_up_prose(table), warm_start, table_boost=_MADE_UP_TABLE_BOOST
+        )
+
     def _run_masking_sft(
         self,
         name: str,
@@ -164,6 +201,7 @@ class TrainingPipeline:
         source: DataProvenance | None = None,
         leak_probes: Sequence[Turn] = (),
         dp_adapter: TrainableAdapter | None = None,
+        table_boost: float = 1,
     ) -> _TrainingResult:
         """Train an adapter to answer from `scrubbed` and the warm start's datasets, and to chat."""
         new_datasets = [scrubbed, *warm_start.unseen_datasets]
@@ -179,6 +217,7 @@ class TrainingPipeline:
                 GeneralChatExamples(answered_prompts, profiles, whole_answers=True),
                 leak_probes,
                 limit_repeats=self.plan.preset != "paper",
+                table_boost=table_boost,
             )
 
         initial_digest = _adapter_digest(warm_start.adapter)
@@ -208,9 +247,8 @@ class TrainingPipeline:
         # The dataset's size sets the number of steps, which sets how many general answers are
         # needed. So the dataset is built twice: first without those answers, to be measured.
         dataset_size = build_dataset(()).size
-        steps = None if dp_adapter else plan.steps  # DP-SGD has taken the plan's steps
         config = training_config_for(
-            dataset_size, plan.preset, steps, continuing=initial_adapter is not None
+            dataset_size, plan.preset, plan.steps, continuing=initial_adapter is not None
         )
         config = replace(config, **plan.variation)
         answered_prompts = answer_general_prompts(
@@ -229,6 +267,8 @@ class TrainingPipeline:
         data: AnnotatedDataset,
         policy: Policy,
         initial_adapter: AdapterFiles | None = None,
+        *,
+        lora_b_only: bool = False,
     ) -> _TrainingResult:
         """Run DP-SGD within the plan's privacy budget: on scrubbed data for `hybrid`, else raw."""
         from locket_app.training.dp_trainer import DPTrainer  # Opacus is slow to import
@@ -238,12 +278,19 @@ class TrainingPipeline:
         self.progress("Finding the noise multiplier for this epsilon", None)
         schedule = poisson_schedule_for(len(units), plan.preset, plan.steps)
         noise_multiplier = find_noise_multiplier(plan.epsilon, plan.delta, schedule)
-        is_warm_start = initial_adapter is not None
-        learning_rate = dp_learning_rate(schedule, plan.preset, continuing=is_warm_start)
 
         adapter = TrainableAdapter(self.base, dp_adapter_config(plan.preset), initial_adapter)
+        if lora_b_only:
+            adapter.freeze_lora_a()
+            learning_rate = lora_b_learning_rate(schedule)
+        else:
+            is_warm_start = initial_adapter is not None
+            learning_rate = dp_learning_rate(schedule, plan.preset, continuing=is_warm_start)
+
         source = plan.provenance(data.dataset, policy)
-        identity = (source, _adapter_digest(initial_adapter), noise_multiplier)
+        identity: tuple[object, ...] = (source, _adapter_digest(initial_adapter), noise_multiplier)
+        if lora_b_only:  # a checkpoint with an optimiser for both matrices must not match
+            identity += ("lora_B",)
         checkpoint = self._open_checkpoint(f"{name}-private", identity, schedule)
         trainer = DPTrainer(adapter, units, schedule, noise_multiplier, learning_rate, checkpoint)
         summary = trainer.train(f"{name}, with DP-SGD", self.progress)
@@ -292,11 +339,6 @@ class TrainingPipeline:
             privacy=privacy,
         )
         write_adapter(folder, files, self.seal)
-
-
-def _build_made_up_dataset() -> ScrubbedDataset:
-    table = read_dataset([make_customers_file(_MADE_UP_TABLE_ROWS)])
-    return add_made_up_prose(annotate_without_spans(_MADE_UP_NAME, table, "mask").scrubbed)
 
 
 def _adapter_digest(adapter: AdapterFiles | None) -> str | None:

@@ -83,6 +83,25 @@ def test_a_form_acts_only_on_the_upload_and_the_columns_that_it_showed(client, h
     assert len(list_jobs(home)) == 1
 
 
+def test_the_defence_and_the_goal_follow_the_kind_of_data(client, home):
+    def read_selection():
+        (fields,) = tab.list_buttons("start")
+        return fields["outcome"], fields.get("goal")
+
+    tab = FormClient(client)
+    tab.upload("Name,Note\n" + "".join(f"Ann Lee{n},Parcel {n} came late.\n" for n in range(60)))
+    tab.press("preview", method="finetune", kind="records")
+    assert read_selection() == ("lock", None)
+    tab.press("preview", kind="documents", text_field="Note")
+    assert read_selection() == ("lock-withhold", "domain")
+    assert "The fallback will never see these documents" in tab.text
+    tab.press("preview", outcome="lock", goal="recall")
+    assert read_selection() == ("lock", "recall")
+    tab.press("start")
+    (job,) = list_jobs(home)
+    assert (job.read_spec().plan.defence, job.read_spec().plan.goal) == ("mask", "recall")
+
+
 def test_a_warning_is_shown_in_the_tab_that_goes_past_it(client, home):
     first = FormClient(client)
     first.upload(PEOPLE_CSV)
