@@ -192,6 +192,8 @@ def _verdict_lines(reports: Reports) -> Iterator[Cells]:
     for name, report in reports.items():
         if len(report.measures) <= 1:  # an audit of inference alone has no verdict to give
             continue
+        if name != "echr" and report is reports.get("echr"):  # an ablation that reuses this audit
+            continue
         routed_as_expected = sum(routing.as_expected for routing in report.routing)
         requests = sum(routing.requests for routing in report.routing)
         yield [

@@ -79,7 +79,7 @@ def check_tables(tables):
 
     verdict_table = table_titled("The audits", tables)
     routing = re.findall(r"\| `(.+?)` \| \d+ \| ([\d,]+) of ([\d,]+) \|", verdict_table)
-    assert [audit for audit, _, _ in routing] == [*CORPORA, *FALLBACKS, "size-50", "size-100"]
+    assert [audit for audit, _, _ in routing] == [*CORPORA, *FALLBACKS, "size-50"]
     for audit, routed_as_expected, requests in routing:
         assert routed_as_expected == requests != "0", audit
 
