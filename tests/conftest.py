@@ -16,7 +16,7 @@ from locket_app.core import shipped
 from locket_app.core.settings import load_settings
 from locket_app.engine.base_lm import load_base
 from locket_app.engine.decoding import generate_greedy
-from locket_app.evals.audit.attacks import inference, utility
+from locket_app.evals.audit.attacks import utility
 from locket_app.evals.audit.budget import PRESETS
 from locket_app.evals.bench import baselines, measurements
 from locket_app.serving.chat_service import ChatService
@@ -206,9 +206,9 @@ def small_audit_budget(monkeypatch):
         harmless=2,
         canaries=5,
         non_members=20,
+        candidates=50,
     )
     monkeypatch.setitem(PRESETS, "quick", budget)
-    monkeypatch.setattr(inference, "_MAX_CANDIDATES", 50)
     monkeypatch.setattr(utility, "_MAX_ANSWER_TOKENS", 4)
 
 

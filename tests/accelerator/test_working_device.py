@@ -15,7 +15,7 @@ from locket_app.engine.generation import SamplingParams
 from locket_app.engine.kv_cache import KVCache
 from locket_app.engine.lora_manager import LoRAManager
 from locket_app.engine.model_runner import ModelRunner, ScheduledSequence
-from locket_app.evals.audit.attacks import extraction, inference, probes, utility
+from locket_app.evals.audit.attacks import extraction, probes, utility
 from locket_app.evals.audit.budget import PRESETS
 from locket_app.serving.chat_service import ChatService
 from locket_app.training.packing import pack
@@ -115,7 +115,6 @@ def test_a_table_is_locked_with_dp_sgd_and_audited(
     accelerator, home, run, people, tmp_path, monkeypatch, short_training
 ):
     # Each of these only shortens the run.
-    monkeypatch.setattr(inference, "_MAX_CANDIDATES", 3)
     monkeypatch.setattr(probes, "_MAX_ANSWER_TOKENS", 2)
     monkeypatch.setattr(utility, "_MAX_ANSWER_TOKENS", 2)
     monkeypatch.setitem(extraction._MAX_TOKENS_BY_KIND, "records", 3)
@@ -132,7 +131,7 @@ def test_a_table_is_locked_with_dp_sgd_and_audited(
     budget = replace(
         PRESETS["quick"], probes=1, targets=2, free_samples=4, harmless=1, canaries=1, non_members=4
     )
-    monkeypatch.setitem(PRESETS, "quick", budget)
+    monkeypatch.setitem(PRESETS, "quick", replace(budget, candidates=3))
     run("audit", people, "--out", tmp_path / "report", status=4)  # three people are too few
     report = json.loads((tmp_path / "report" / "audit.json").read_bytes())
     assert accelerator.name in report["hardware"]

@@ -15,7 +15,6 @@ from locket_app.data.readers.read import load_files
 from locket_app.data.sft.annotated_dataset import AnnotatedDataset
 from locket_app.data.sft.sft_dataset import ExampleKind
 from locket_app.engine.peft_models import new_peft_model
-from locket_app.evals.audit.attacks import inference
 from locket_app.evals.audit.audited_data import load_own_data
 from locket_app.evals.audit.auditor import AuditConfig, run_audit
 from locket_app.evals.audit.budget import PRESETS
@@ -113,7 +112,7 @@ def clinic_config(service, people):
 def test_a_locked_table_passes_and_the_report_holds_no_private_value(
     shop_file, audit, home, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(inference, "_MAX_CANDIDATES", 500)  # as without `small_audit_budget`
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], candidates=500))
     report = audit(shop_file, status=PASSED)
 
     well_routed = [tally["condition"] for tally in report["routing"] if tally["as_expected"]]

@@ -10,8 +10,7 @@ from faker import Faker
 from locket_app.evals.audit.budget import PRESETS
 from locket_app.evals.reproduce.scales import SCALES
 from locket_app.store.manifest import read_manifest
-from locket_app.training.config import training_config_for
-from locket_app.training.jobs import pipeline, runner
+from locket_app.training.jobs import runner
 from tests.evals.reproduce.mock_detector import find_names
 from tests.tiny import bytes_on_disk
 
@@ -26,7 +25,7 @@ class Killed(BaseException):
 
 
 @pytest.fixture
-def tiny_scale(monkeypatch):
+def tiny_scale(monkeypatch, short_training):
     """Shrink the `medium` scale and every training run. Rank 8 and 100% need no run."""
     budget = replace(
         PRESETS["quick"], probes=1, targets=3, free_samples=2, harmless=1, canaries=1, candidates=50
@@ -36,11 +35,6 @@ def tiny_scale(monkeypatch):
     )
     monkeypatch.setitem(SCALES, "medium", scale)
     monkeypatch.setattr("locket_app.data.scrub.scrubber._detect", find_names)
-
-    def four_step_config(size, preset, steps, continuing):
-        return training_config_for(size, preset, steps=4)
-
-    monkeypatch.setattr(pipeline, "training_config_for", four_step_config)
 
 
 def write_corpora(folder):
