@@ -72,7 +72,10 @@ class ConditionFinder:
             )
             for span, options in sorted(found.items(), key=lambda item: item[0].start)
         }
-        is_about_table = self._is_about_table(question, matches, len(unexplained), scores)
+        # A word of the value's own header, as in "fly the flag of Panama", settles it.
+        shares = self._columns.score_words(others)
+        is_about_table = all(shares[match.column] for match in matches.values())
+        is_about_table |= self._is_about_table(question, matches, len(unexplained), scores)
         records = sorted(set.intersection(*map(self._values.get_records, matches.values())))
         return Conditions(matches, records) if is_about_table and records else NO_CONDITIONS
 

@@ -199,6 +199,7 @@ def test_a_wide_table_shows_a_few_columns():
         ("Name,q_42,field_042\nAnn Lee,1,2", "Ann Lee's field 42", "field 042: 2"),
         ("Name,q_1,q_55\nAnn Lee,1,2", "Ann Lee's q_1 > what about Q55?", "q 55: 2"),
         ("user_id,age\n17,40\n18,17", "What age is user 17?", "Record: 17\n"),
+        ("Name,Flag state\nAnn Lee,Peru\nBo Ray,Mali", "How many fly the flag of Peru?", "Peru: 1"),
         (ORDERS.replace("A-", "A-50"), "product of order 5074", "product: lamp"),
         (CUSTOMERS, "Frank Hall was here. " * 5000 + "Where is Zoë O'Neil?", "Record: Zoë"),
     ],
