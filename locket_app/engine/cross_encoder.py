@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import nn
 from transformers import AutoTokenizer, BatchEncoding
 
 from locket_app.core.hub import ModelRef, fetch_model
 from locket_app.core.text_files import replace_surrogates
+from locket_app.engine.int8_training import RotatedInt8Linear
 from locket_app.engine.pretrained import load_pretrained
+from locket_app.engine.quantization import fastest_training_storage
 
 _MAX_TOKENS = 192
 # oneDNN compiles and keeps a kernel for each shape of input that it sees.
@@ -19,13 +22,16 @@ _LENGTH_MULTIPLE = 16
 class CrossEncoder:
     """Runs on the CPU on every machine, since it reads only a few passages. It is thread-safe."""
 
-    def __init__(self, model_class: Any, ref: ModelRef) -> None:
+    def __init__(self, model_class: Any, ref: ModelRef, *, allow_int8: bool = False) -> None:
+        """With `allow_int8`, a CPU that has no bfloat16 instructions runs the model in int8."""
         folder = fetch_model(ref)
-        # Without these instructions, bfloat16 is far slower than float32.
-        dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+        storage = fastest_training_storage()
+        dtype = torch.bfloat16 if storage == "bfloat16" else torch.float32
         self._tokenizer = AutoTokenizer.from_pretrained(folder)
         self._model = load_pretrained(model_class, folder, dtype=dtype)
         self._model.eval()
+        if allow_int8 and storage == "rotated int8":
+            _convert_to_int8(self._model.base_model)
         self._lock = threading.Lock()
 
     @torch.inference_mode()
@@ -42,3 +48,11 @@ class CrossEncoder:
                 return_tensors="pt",
             )
             return inputs, self._model(**inputs)
+
+
+@torch.no_grad()
+def _convert_to_int8(model: nn.Module) -> None:
+    """Replace the linear layers. torch's dynamic quantization would change the logits far more."""
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, nn.Linear):
+            model.set_submodule(name, RotatedInt8Linear(layer.weight, layer.bias))

@@ -3,6 +3,7 @@
 `ChatService` opens a store only for the adapter that the key and the gate have agreed on.
 """
 
+import logging
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,13 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from locket_app.core import shipped
-from locket_app.core.errors import LocketError
+from locket_app.core.errors import LocketError, UnavailableError
 from locket_app.engine.answer_extractor import AnswerExtractor
 from locket_app.engine.engine import Engine
 from locket_app.engine.hardware import return_freed_memory
 from locket_app.engine.reranker import Reranker
 from locket_app.engine.text_embedder import TextEmbedder
 from locket_app.store.records.corpus import Corpus, read_fingerprint, read_visible_stores
+
+logger = logging.getLogger(__name__)
 
 
 class _OpenCorpus(NamedTuple):
@@ -36,6 +39,7 @@ class Retriever:
         self._open: dict[Path, _OpenCorpus] = {}
         # One lock for each adapter, so that indexing a large store holds up no other.
         self._locks: dict[Path, threading.Lock] = defaultdict(threading.Lock)
+        self._extractor_lock = threading.Lock()
 
     def open(self, folder: Path) -> Corpus:
         """Return what the adapter in `folder` may search, as it is on disk now."""
@@ -74,8 +78,11 @@ class Retriever:
         reranker = self._reranker
         return self._engine.run(lambda: reranker.score(question, passages))
 
-    def _extract(self, question: str, prefix: str, passage: str) -> tuple[str, float]:
-        extractor = self._extractor
+    def _extract(self, question: str, prefix: str, passage: str) -> tuple[str, float] | None:
+        with self._extractor_lock:  # so that concurrent first questions try only one download
+            extractor = self._extractor
+        if extractor is None:
+            return None
         return self._engine.run(lambda: extractor.extract(question, prefix, passage))
 
     @cached_property
@@ -87,5 +94,14 @@ class Retriever:
         return Reranker(shipped.RERANKING_MODEL)
 
     @cached_property
-    def _extractor(self) -> AnswerExtractor:
-        return AnswerExtractor(shipped.EXTRACTION_MODEL)
+    def _extractor(self) -> AnswerExtractor | None:
+        """The extractive model, or None if it is missing. An offline home may never have had it."""
+        try:
+            return AnswerExtractor(shipped.EXTRACTION_MODEL)
+        except UnavailableError as error:
+            logger.warning(
+                "%s Until Locket is restarted with that model, documents are searched without it, "
+                "and fewer answers are right.",
+                error,
+            )
+            return None

@@ -3,10 +3,15 @@
 import io
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock, call
 
 import pytest
 
+from locket_app import Deployment
+from locket_app.core import shipped
+from locket_app.engine import cross_encoder
 from locket_app.store.manifest import read_manifest
 from locket_app.store.records.record_store import read_store
 from tests import tiny
@@ -45,6 +50,31 @@ def test_a_view_and_the_log_still_work(monkeypatch):
     assert source["id"] == entry["reason"]
     assert "0302 771 408" in source["text"]
     assert "salary: [MASK]" in source["text"]
+
+
+def test_documents_are_searched_offline_without_the_extractive_model(monkeypatch, caplog):
+    fetch = Mock(wraps=cross_encoder.fetch_model)
+    monkeypatch.setattr(cross_encoder, "fetch_model", fetch)
+    key = run_json("keys", "add", "ann", "--adapter", "notes", "--json")["secret"]
+    deployment = Deployment("home")
+
+    def ask(_):
+        return deployment.chat("When is the lift serviced?", key=key, max_tokens=1)
+
+    with ThreadPoolExecutor(2) as pool:
+        replies = list(pool.map(ask, range(4)))
+
+    for reply in replies:
+        assert [source.text for source in reply.sources] == ["The lift is serviced in May."]
+    assert fetch.call_args_list.count(call(shipped.EXTRACTION_MODEL)) == 1
+    (warning,) = [text for text in caplog.messages if shipped.EXTRACTION_MODEL.name in text]
+    assert "from a machine that has run Locket" in warning
+
+
+def test_documents_are_refreshed_offline_without_the_extractive_model():
+    output = run_json("adapters", "retrain", "notes", SAMPLE / "notes.jsonl", "--json")
+
+    assert any(shipped.EXTRACTION_MODEL.name in warning for warning in output["warnings"])
 
 
 def test_erasures_still_hold():

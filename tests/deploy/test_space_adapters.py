@@ -1,6 +1,8 @@
 """Retrieval adapters and views on a Space."""
 
 import json
+from dataclasses import asdict
+from unittest.mock import Mock
 
 import pytest
 
@@ -10,6 +12,7 @@ from locket_app.core.settings import load_settings
 from locket_app.deploy import space_startup
 from locket_app.deploy.space_export import encode_home_keys
 from locket_app.deploy.space_startup import build_home_from_export
+from locket_app.engine import cross_encoder
 from locket_app.serving.chat_service import ChatService
 from locket_app.store.keys.key_store import KeyStore
 from locket_app.store.manifest import UNTRAINED_READER, read_manifest
@@ -118,3 +121,23 @@ def test_a_space_downloads_only_the_search_models_that_it_needs(
         shipped.RERANKING_MODEL,
         shipped.EXTRACTION_MODEL,
     }
+
+
+def test_an_export_that_lists_no_extractive_model_loads_it_at_the_first_question(
+    lock_for_retrieval, export, monkeypatch, tmp_path
+):
+    (tmp_path / "notes.txt").write_text("The ferry was three hours late because of fog.")
+    key = lock_for_retrieval(tmp_path / "notes.txt", "notes")
+    folder = export()
+    index_file = folder / "deployment/space.json"
+    index = json.loads(index_file.read_bytes())
+    index["search_models"].remove(asdict(shipped.EXTRACTION_MODEL))
+    index_file.write_text(json.dumps(index))  # as an earlier release wrote it
+
+    service = ChatService(load_settings(build_home_from_export(folder, None).root))
+    fetch = Mock(wraps=cross_encoder.fetch_model)
+    monkeypatch.setattr(cross_encoder, "fetch_model", fetch)
+    (source,) = final_reply(service.chat(key, "Why was the ferry late?", 1)).sources
+
+    assert "fog" in source.text
+    fetch.assert_any_call(shipped.EXTRACTION_MODEL)

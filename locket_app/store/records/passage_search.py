@@ -23,8 +23,8 @@ from locket_app.store.records.record_store import StoredDocument
 # Takes a question and passages, and returns a cross-encoder's logit for each passage.
 Rerank = Callable[[str, Sequence[str]], Sequence[float]]
 # Takes a question, a prefix and a passage. Returns the passage's span that answers best, and its
-# logit less that of "no answer".
-Extract = Callable[[str, str, str], tuple[str, float]]
+# logit less that of "no answer". Returns None if the model is missing.
+Extract = Callable[[str, str, str], tuple[str, float] | None]
 
 # Ranking
 _TYPO_DISCOUNT = 0.7  # since the correction may be another word, as "train" is for "Twain"
@@ -33,6 +33,7 @@ _PRESENCE_BY_DISTANCE = ((8, 0.4), (1, 0.6))
 _SUBJECT_PRESENCE = 0.9  # for an earlier question's term anywhere in the document
 _BM25_WEIGHT = 0.05
 _LOGIT_WEIGHT = 0.08
+_HIGH_LOGIT = 9.0  # which the cross-encoder seldom exceeds
 _MAX_MATCHES = 50  # among which to look for distinct candidates
 _MAX_CANDIDATES = 8
 _CANDIDATE_MARGIN = 0.15
@@ -52,6 +53,10 @@ _MAX_EXTRACTIONS = 3
 _SPAN_WEIGHT = 0.01
 _MIN_SPAN_LOGIT = -4.0  # below 0, since the model wrongly doubts "the applicant" and "I"
 _SURE_SPAN_LOGIT = 8.0  # a higher one counts no more
+# A question that has no answer often gets the span of a related fact, which the reader would
+# repeat. So a span needs a high logit from the cross-encoder, or a very high one of its own.
+_MIN_LOGIT_FOR_SPAN = 5.0
+_MIN_UNSUPPORTED_SPAN_LOGIT = 10.0
 
 # Showing passages
 _RIVAL_MARGIN = 0.1  # within which the second passage is shown too
@@ -65,6 +70,7 @@ class _Hit(NamedTuple):
     coverage: float
     evidence: float  # the covered weight, where a word that occurs only once weighs 1
     missing_names: float  # the share of the question's names, by weight, that the document lacks
+    logit: float = 0.0  # the cross-encoder's
     span: str = ""  # the likely answer, if one was extracted
 
     @property
@@ -132,9 +138,9 @@ class PassageIndex:
             hits = [hit for hit in hits if all(hit.row in term.rows for term in own_terms)]
         if not hits:
             return None
-        if len(hits) > 1 and own_terms:
+        if own_terms:
             names = [word for word in subject.words if word in subject.names]
-            hits, _ = self._reorder(" ".join([*names, question.text]), terms, hits)
+            hits = self._reorder(" ".join([*names, question.text]), terms, hits)
         if extract and own_terms:
             hits = self._extract_spans(question.text, terms, hits, extract)
         return self._build_result(hits, terms, question, f"{subject.text}\n{question.text}")
@@ -149,10 +155,11 @@ class PassageIndex:
     def _rank(self, question: str, terms: Sequence[Occurrences]) -> list[_Hit]:
         """Return the best passages in order, or none if they are not relevant."""
         hits = [hit for hit in self._find_candidates(terms) if hit.is_plausible]
+        if not hits:
+            return []
         is_certain = any(hit.is_certain for hit in hits)
-        if not hits or (is_certain and len(hits) == 1):
-            return hits
-        hits, best_logit = self._reorder(question, terms, hits)
+        hits = self._reorder(question, terms, hits)
+        best_logit = max(hit.logit for hit in hits)
         confidence = best_logit + _EVIDENCE_WEIGHT * min(hits[0].evidence, _STRONG_EVIDENCE)
         min_confidence = _MIN_CONFIDENCE_FACTOR * math.log(len(self._passages))
         return hits if is_certain or confidence >= min_confidence else []
@@ -203,19 +210,22 @@ class PassageIndex:
             return 0.0
         return sum(name.weight for name in missing) / sum(name.weight for name in names)
 
-    def _reorder(
-        self, question: str, terms: Sequence[Occurrences], hits: list[_Hit]
-    ) -> tuple[list[_Hit], float]:
-        """Add the cross-encoder's opinion to the scores. Return the hits, and its best logit."""
+    def _reorder(self, question: str, terms: Sequence[Occurrences], hits: list[_Hit]) -> list[_Hit]:
+        """Add the cross-encoder's opinion to the scores, and return the hits in their new order.
+
+        The reading stops, and the other hits are dropped, once they are unlikely to come first.
+        On a CPU, a batch would be no faster than one passage at a time.
+        """
         if self._rerank is None:
-            return hits, 0.0
-        texts = [self._build_prefix(hit.row, terms) + self._passages.texts[hit.row] for hit in hits]
-        logits = self._rerank(question, texts)
-        hits = [
-            hit._replace(score=hit.score + _LOGIT_WEIGHT * logit)
-            for hit, logit in zip(hits, logits, strict=True)
-        ]
-        return sorted(hits, key=lambda hit: -hit.score), max(logits)
+            return hits
+        read: list[_Hit] = []
+        for hit in hits:
+            if any(other.score >= hit.score + _LOGIT_WEIGHT * _HIGH_LOGIT for other in read):
+                break
+            text = self._build_prefix(hit.row, terms) + self._passages.texts[hit.row]
+            (logit,) = self._rerank(question, [text])
+            read.append(hit._replace(score=hit.score + _LOGIT_WEIGHT * logit, logit=logit))
+        return sorted(read, key=lambda hit: -hit.score)
 
     def _extract_spans(
         self, question: str, terms: Sequence[Occurrences], hits: Sequence[_Hit], extract: Extract
@@ -229,9 +239,14 @@ class PassageIndex:
             if any(other.score >= hit.score for other in read):
                 break
             prefix = self._build_prefix(hit.row, terms)
-            span, logit = extract(question, prefix, self._passages.texts[hit.row])
+            extraction = extract(question, prefix, self._passages.texts[hit.row])
+            if extraction is None:
+                return list(hits)
+            span, logit = extraction
             score = hit.score - _SPAN_WEIGHT * max(_SURE_SPAN_LOGIT - logit, 0)
-            read.append(hit._replace(score=score, span=span if logit >= _MIN_SPAN_LOGIT else ""))
+            is_supported = hit.logit >= _MIN_LOGIT_FOR_SPAN
+            min_logit = _MIN_SPAN_LOGIT if is_supported else _MIN_UNSUPPORTED_SPAN_LOGIT
+            read.append(hit._replace(score=score, span=span if logit >= min_logit else ""))
         return sorted([*read, *hits[len(read) : _MAX_EXTRACTIONS]], key=lambda hit: -hit.score)
 
     def _build_prefix(self, row: int, terms: Sequence[Occurrences]) -> str:

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from locket_app.core import shipped
+from locket_app.core.errors import UnavailableError
 from locket_app.core.hub import fetch_model
 from locket_app.core.progress import ProgressCallback
 from locket_app.data.dataset import Dataset
@@ -54,9 +55,7 @@ class RetrievalJob:
         """Return the names of the new adapters: the plan's own, and perhaps a first fallback."""
         shutil.rmtree(self._output_folder, ignore_errors=True)
         store = self._build_store(plan.name, dataset)
-        # They are fetched now, so that the first question needs no network.
-        for search_model in shipped.get_search_models(store.is_table):
-            fetch_model(search_model, self._progress)
+        self._fetch_search_models(store)
 
         reader = self._get_reader(plan.steps)
         self._progress("Sealing the data", None)
@@ -91,6 +90,19 @@ class RetrievalJob:
             self._adapters.check_views_still_hide(name, earlier, store)
             self._status.warnings += iter_view_warnings(self._adapters, name, store)
         return store
+
+    def _fetch_search_models(self, store: RecordStore) -> None:
+        """Download them now, so that the first question needs no network."""
+        for model in shipped.get_search_models(store.is_table):
+            try:
+                fetch_model(model, self._progress)
+            except UnavailableError as error:
+                if model != shipped.EXTRACTION_MODEL:
+                    raise
+                self._status.warnings.append(
+                    f"{error} The documents can be searched without that model, but fewer answers "
+                    "are right."
+                )
 
     def _get_reader(self, steps: int | None) -> AdapterFiles:
         if folder := self._home.find_reader():

@@ -180,6 +180,37 @@ def test_an_extracted_answer_follows_its_passage(questions: list[str]) -> None:
     ]
 
 
+def test_without_the_extractive_model_the_passages_are_shown_alone() -> None:
+    assert INDEX.search([ARREST], lambda question, prefix, passage: None) == search(ARREST)
+
+
+@pytest.mark.parametrize(
+    ("passage_logit", "span_logit", "is_shown"),
+    [(6.0, -3.0, True), (6.0, -5.0, False), (3.0, 7.0, False), (3.0, 11.0, True)],
+)
+@pytest.mark.parametrize("questions", [[ARREST], [ARREST, "When was she released?"]])
+def test_a_span_needs_the_support_of_both_models_unless_it_is_sure(
+    questions, passage_logit, span_logit, is_shown
+) -> None:
+    index = PassageIndex(DOCUMENTS, lambda question, passages: [passage_logit] * len(passages))
+
+    result = index.search(questions, lambda question, prefix, passage: ("3 May", span_logit))
+
+    assert result.text.endswith("A: 3 May") == is_shown
+
+
+@pytest.mark.parametrize(("logit", "is_clear"), [(11.0, True), (2.0, False)])
+def test_the_reranking_stops_at_a_clear_passage(logit, is_clear) -> None:
+    read = []
+
+    def rerank(question, passages):
+        read.extend(passages)
+        return [logit] * len(passages)
+
+    assert PassageIndex(DOCUMENTS, rerank).search(["Which complainant was released?"])
+    assert (len(read) == 1) == is_clear
+
+
 def test_a_doubtful_answer_is_not_shown() -> None:
     result = INDEX.search([ARREST], lambda question, prefix, passage: ("3 May", -9.0))
 
