@@ -28,7 +28,7 @@ from locket_app.store.ephemeral import SPACE_COPY_MARKER
 from locket_app.store.gate_versions import GateVersions, NewGate
 from locket_app.store.home import Home
 from locket_app.store.keys.key_store import KeyStore, StoredKey
-from locket_app.store.manifest import read_manifest
+from locket_app.store.manifest import MANIFEST_FILE, read_manifest
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,9 @@ def _choose_root(preferred_root: str | None) -> Path:
 def _copy_adapters(export_folder: Path, index: _Index, home: Home) -> None:
     """Replace the home's adapters with those in the index. The export has the demo's too."""
     shutil.rmtree(home.adapters, ignore_errors=True)
-    demo_folders = {read_manifest(path).digest: path for path in export_folder.glob("adapters/*/")}
+    # The column matcher is beside the demo's adapters, and has no manifest.
+    manifests = export_folder.glob(f"adapters/*/{MANIFEST_FILE}")
+    demo_folders = {read_manifest(path.parent).digest: path.parent for path in manifests}
     for name, digest in index.adapter_digests.items():
         if digest in demo_folders:
             copy_demo_adapter(demo_folders[digest], home.adapters / name, version=1)
