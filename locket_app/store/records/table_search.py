@@ -58,13 +58,16 @@ class TableSearch:
         return SearchResult(
             text="\n\n".join(block.text for block in blocks),
             sources=tuple(sources.values()),
-            question=self._add_label(query, blocks),
+            question=self._reword(query, blocks),
             is_exact=all(person.is_exact for person in query.people),
         )
 
-    def _add_label(self, query: TableQuery, blocks: Sequence[_Block]) -> str:
-        """Return the question with its column's label, or the reader may decline a synonym."""
+    def _reword(self, query: TableQuery, blocks: Sequence[_Block]) -> str:
+        """Return the question in words that the reader knows, or it may decline a synonym."""
         shown = blocks[0].columns if len(blocks) == 1 else ()
+        has_own_words = not all(term.is_stop_word for term in query.topic)
+        if shown and has_own_words and asks_for_whole_record(self._parser.columns, query.topic):
+            return f"Tell me about {blocks[0].sources[0].title}."
         column = find_unnamed_answer(self._parser.columns, query.topic, shown)
         label = "" if column is None else f" ({self._columns[column].label})"
         return query.question.text + label

@@ -112,6 +112,7 @@ def test_the_shipped_matcher_shows_the_columns_that_answer_and_no_look_alike():
         (source,) = corpus.search([question]).sources
         assert [line.partition(": ")[2] for line in source.text.splitlines()] == expected
     assert corpus.search(["Ann Lee's pay?"]).question == "Ann Lee's pay? (salary)"
+    assert corpus.search(["Summarise Bo Ray"]).question == "Tell me about Bo Ray."
 
 
 @pytest.mark.demo
