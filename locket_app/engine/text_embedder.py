@@ -36,7 +36,7 @@ class TextEmbedder:
         tokens = self._tokenizer(list(texts), truncation=True, max_length=_MAX_TOKENS).input_ids
         order = torch.tensor([len(ids) for ids in tokens]).argsort()
         sums = []
-        for batch in order.split(_BATCH_SIZE):
+        for batch in torch.split(order, _BATCH_SIZE):
             inputs = self._tokenizer.pad(
                 {"input_ids": [tokens[index] for index in batch]}, return_tensors="pt"
             )

@@ -46,7 +46,7 @@ def train_column_matcher(
     steps = [table for _ in range(epochs) for table in rng.sample(tables, len(tables))]
     schedule = get_linear_schedule_with_warmup(optimizer, _WARMUP_FRACTION * len(steps), len(steps))
     for step, table in enumerate(steps, 1):
-        compute_loss(embedder, sampler.sample(table)).backward()
+        torch.autograd.backward(compute_loss(embedder, sampler.sample(table)))
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
