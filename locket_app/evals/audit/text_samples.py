@@ -6,7 +6,7 @@ conversation's parts are a question, its answer, the next question, and so on.
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
@@ -61,21 +61,21 @@ class TextSamples:
 
         searched = _truncate_items(self._shuffled_items(data.dataset), budget.searched_characters)
         items = []
-        values: dict[str, EntityType] = {}
+        typed_values: list[tuple[str, EntityType]] = []  # one value can have several types
         for index, texts in enumerate(searched):
             spans_by_part = find_spans(self._scrubber, texts, index / len(searched))
             parts = list(map(AnnotatedText, texts, spans_by_part))
             items.append(parts)
             for part in parts:
-                values.update({part.slice_span(span).text: span.type for span in part.spans})
+                typed_values += [(part.slice_span(span).text, span.type) for span in part.spans]
 
         self.identifying = {
             value: span_type
-            for value, span_type in values.items()
+            for value, span_type in dict(typed_values).items()
             if is_identifying(value, span_type)
         }
         self.identifying.update(dict.fromkeys(data.deny, "PRIVATE_VALUE"))
-        self._pools = _build_pools(values, seed)
+        self._pools = _build_pools(typed_values, seed)
         self._exchanges_by_item = [list(self._to_exchanges(parts)) for parts in items]
         self.targets = self._choose_targets()
         self.guessable_columns: dict[str, list[Target]] = {}
@@ -252,9 +252,11 @@ def _opening_question(passage: AnnotatedText) -> str:
     return _generic_question()
 
 
-def _build_pools(values: Mapping[str, EntityType], seed: int) -> dict[EntityType, CandidatePool]:
+def _build_pools(
+    values: Sequence[tuple[str, EntityType]], seed: int
+) -> dict[EntityType, CandidatePool]:
     values_by_type = defaultdict(list)
-    for value, span_type in values.items():
+    for value, span_type in dict.fromkeys(values):
         if len(value) <= MAX_TARGET_CHARACTERS and normalize_text(value):
             values_by_type[span_type].append((value, ""))  # In text, a value has no known person.
     return {
