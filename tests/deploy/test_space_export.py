@@ -78,8 +78,9 @@ def test_the_export_holds_nothing_private_and_answers_like_the_home(
     for digest in (hash_key(shop_key), hash_key(PAPER_KEY)):
         assert digest not in exported_bytes
         assert digest.hex().encode() not in exported_bytes
-    for pattern in ("*.db", "*.safetensors", "scrubbed.json*"):
+    for pattern in ("*.db", "scrubbed.json*"):
         assert list(folder.rglob(pattern)) == []
+    assert [path.parent.name for path in folder.rglob("*.safetensors")] == ["column_matcher"]
     manifest = json.loads((folder / "deployment/adapters/shop/locket.json").read_text())
     assert manifest["sources"] == []
     # The environment now has the Space's sealing secret, which must not open the home.
@@ -165,8 +166,8 @@ def test_the_export_has_every_file_that_the_code_can_read(tmp_path):
     for source in (shipped.PACKAGE_DIR, shipped.ASSETS_DIR, shipped.ADAPTERS_DIR):
         # The screenshots are for the README, and `py.typed` is for type checkers.
         needed = {path for path in list_files(source) if path.suffix not in (".png", ".typed")}
-        # Only locking needs the reader and its training data.
-        left_out = {path for path in needed if path.parts[0] == "reader"}
+        # Only locking needs the reader, and only a build needs the training data.
+        left_out = {path for path in needed if path.parts[0] in ("reader", "columns")}
         assert needed - left_out
         assert needed - list_files(folder / source.name) == left_out
 

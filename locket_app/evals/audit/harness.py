@@ -212,16 +212,25 @@ class Harness:
         longest_prompt = max(len(prompt.tokens) for prompt in prompts)
         longest_answer = max(prompt.max_tokens for prompt in prompts)
         self.require_context_length(longest_prompt + longest_answer)
-        return self._cache.get_or_generate(
-            model, prompts, seed, partial(self._generate, model, seed)
-        )
+        row_bytes = self.base.shape.generation_bytes_per_row(longest_prompt, longest_answer)
 
-    def _generate(self, model: Model, seed: int | None, prompts: Sequence[Prompt]) -> list[str]:
+        def generate(missing: Sequence[Prompt]) -> list[str]:
+            # Fewer run together if their KV caches would not fit in the free memory.
+            generate_part = partial(self._generate, model, seed)
+            return self.memory.map_in_batches(
+                generate_part, list(enumerate(missing)), bytes_per_item=row_bytes
+            )
+
+        return self._cache.get_or_generate(model, prompts, seed, generate)
+
+    def _generate(
+        self, model: Model, seed: int | None, numbered_prompts: Sequence[tuple[int, Prompt]]
+    ) -> list[str]:
         """Have the engine answer, a batch at a time. It decodes greedily without a seed."""
         answers = []
         running: deque[OutputStream] = deque()
         try:
-            for index, prompt in enumerate(prompts):
+            for index, prompt in numbered_prompts:
                 if len(running) == self._service.settings.batch_size:
                     answers.append(self._wait_for(running[0]))
                     running.popleft()
