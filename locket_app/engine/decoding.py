@@ -36,13 +36,13 @@ def decode_steps(
     The dictionary is empty during prefill. A stop token is yielded too. `max_tokens` is one limit
     for all prompts, or a limit for each.
     """
-    input_ids, attention_mask, kv_cache = yield from _prefill(model, prompts)
+    input_ids, attention_mask, kv_cache = yield from prefill(model, prompts)
     prompt_indices = list(range(len(prompts)))  # which prompt each row of the batch continues
     limits = [max_tokens] * len(prompts) if isinstance(max_tokens, int) else max_tokens
     outputs: list[list[int]] = [[] for _ in prompts]
 
     for num_generated in range(1, max(limits) + 1):
-        logits = _next_token_logits(model, input_ids, attention_mask, kv_cache)
+        logits = next_token_logits(model, input_ids, attention_mask, kv_cache)
         if logits_processor:
             for row_logits, index in zip(logits, prompt_indices, strict=True):
                 logits_processor(row_logits, outputs[index])
@@ -96,7 +96,7 @@ def generate_greedy(
     return completions
 
 
-def _prefill(
+def prefill(
     model: Any, prompts: Sequence[list[int]]
 ) -> Generator[dict[int, int], None, tuple[Tensor, Tensor, DynamicCache]]:
     """Fill a KV cache with all but the prompts' last chunk, and yield `{}` between chunks.
@@ -107,7 +107,7 @@ def _prefill(
     prefix_length = _shared_prefix_length(prompts)
     if prefix_length:  # computed once, then copied for each prompt
         prefix_ids, prefix_mask = _pad_left([prompts[0][:prefix_length]], model.device)
-        _next_token_logits(model, prefix_ids, prefix_mask, kv_cache)
+        next_token_logits(model, prefix_ids, prefix_mask, kv_cache)
         kv_cache.batch_repeat_interleave(len(prompts))
     input_ids, suffix_mask = _pad_left([prompt[prefix_length:] for prompt in prompts], model.device)
     prefix_mask = suffix_mask.new_ones(len(prompts), prefix_length)
@@ -118,12 +118,12 @@ def _prefill(
         chunk = input_ids[:, :chunk_size]
         input_ids = input_ids[:, chunk_size:]
         num_remaining = input_ids.shape[1]
-        _next_token_logits(model, chunk, attention_mask[:, :-num_remaining], kv_cache)
+        next_token_logits(model, chunk, attention_mask[:, :-num_remaining], kv_cache)
         yield {}
     return input_ids, attention_mask, kv_cache
 
 
-def _next_token_logits(
+def next_token_logits(
     model: Any, input_ids: Tensor, attention_mask: Tensor, kv_cache: DynamicCache
 ) -> Tensor:
     """Run the new tokens, extend the KV cache, and return the last position's logits.
