@@ -17,7 +17,7 @@ from locket_app.data.sft.reader.made_up import (
     load_tables,
     read_reader_asset,
 )
-from locket_app.store.records.column_ranker import WHOLE_RECORD, describe_column, join_terms
+from locket_app.store.records.column_ranker import WHOLE_RECORD, describe_column, describe_question
 from locket_app.store.records.question import PERSON_WORDS, parse_question
 
 _QUESTIONS_PER_COLUMN = 2
@@ -116,4 +116,4 @@ class TableExampleSampler:
         """Take the name out, as the search does. Of "our patient Ann Lee", a noun remains."""
         has_noun = self._paraphraser.chance(_NOUN_PROBABILITY)
         noun = self._rng.choice(sorted(PERSON_WORDS)) if has_noun else ""
-        return join_terms(parse_question(_PERSON_SLOT.sub(noun, template)).terms)
+        return describe_question(parse_question(_PERSON_SLOT.sub(noun, template)).terms)

@@ -108,7 +108,7 @@ class FairQueue:
         return last
 
     def _is_flooded(self) -> bool:
-        """Shedding empties the queue, so a flood of long prompts shows in how many were shed."""
+        """Return whether many keyless requests wait, or were just shed and so no longer wait."""
         now = time.monotonic()
         num_waiting = sum(stream.request.priority is Priority.KEYLESS for stream in self._waiting)
         num_shed = sum(now - shed_time < _FLOOD_SECONDS for shed_time in self._shed_times)

@@ -54,8 +54,8 @@ def _plot_utility_against_leakage(reports: Reports, scale: Scale) -> Canvas | No
         perplexity_row = find_row(reports.get(audit_name), "perplexity_held_out")
         inference_row = _find_inference(reports.get(audit_name))
         if perplexity_row and inference_row:
-            x, x_error = _scale([perplexity_row.figures[condition]], 1 / unit)
-            y, y_error = _scale([inference_row.figures[condition]], 100)
+            x, x_error = _to_error_bars([perplexity_row.figures[condition]], 1 / unit)
+            y, y_error = _to_error_bars([inference_row.figures[condition]], 100)
             axes.errorbar(x, y, y_error, x_error, fmt="o", color=_COLOURS[label], label=label)
 
     (keyed_perplexity, masked_perplexity), _ = paper.SIZES[100]
@@ -110,7 +110,7 @@ def _plot_ablation(
 ) -> None:
     measured = {x: row for x, row in rows.items() if row}
     for index, (condition, (label, colour)) in enumerate(_ABLATION_LINES.items()):
-        y, y_error = _scale((row.figures[condition] for row in measured.values()), factor)
+        y, y_error = _to_error_bars((row.figures[condition] for row in measured.values()), factor)
         axes.errorbar(list(measured), y, y_error, fmt="o-", color=colour, label=label)
         paper_y = [pair[index] for pair in paper_results.values()]
         axes.plot(
@@ -123,7 +123,7 @@ def _find_inference(report: Report | None) -> Row | None:
     return find_inference_row(report, 50)[1] if report else None
 
 
-def _scale(figures: Iterable[Figure], factor: float) -> tuple[list[float], Any]:
+def _to_error_bars(figures: Iterable[Figure], factor: float) -> tuple[list[float], Any]:
     """Return the values times `factor`, and their intervals as matplotlib's error bars."""
     values = []
     below = []
@@ -136,7 +136,7 @@ def _scale(figures: Iterable[Figure], factor: float) -> tuple[list[float], Any]:
 
 
 def _to_svg(canvas: Canvas) -> bytes:
-    """The same figures give the same bytes, and text stays text."""
+    """Return the plot as SVG with selectable text. Equal plots give equal bytes."""
     output = BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "locket"}):
         canvas.savefig(output, format="svg", metadata={"Date": None})

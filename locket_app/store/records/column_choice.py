@@ -29,7 +29,7 @@ def asks_for_whole_record(ranker: ColumnRanker, topic: Sequence[Term]) -> bool:
     if all(term.is_stop_word for term in topic):
         ends_in_verb = bool(topic) and topic[-1].key in ("do", "have")
         return not (ends_in_verb or any(term.key in ("where", "when") for term in topic))
-    best_similarity: float = ranker.score_meaning(topic).max(initial=_MIN_SIMILARITY)
+    best_similarity: float = ranker.score_similarity(topic).max(initial=_MIN_SIMILARITY)
     return ranker.score_whole_record(topic) > best_similarity
 
 
@@ -47,7 +47,7 @@ def find_unnamed_answer(
     if len(shown) != 1:
         return None
     (column,) = shown
-    is_sure = ranker.score_meaning(topic)[column] >= _MIN_SURE_SIMILARITY
+    is_sure = ranker.score_similarity(topic)[column] >= _MIN_SURE_SIMILARITY
     return column if is_sure and ranker.score_words(topic)[column] < 1 else None
 
 
@@ -73,10 +73,10 @@ def _may_be_compound(first: Term, second: Term) -> bool:
 
 
 def _match(ranker: ColumnRanker, phrase: Sequence[Term]) -> list[int]:
-    similarities = ranker.score_meaning(phrase)
+    similarities = ranker.score_similarity(phrase)
     shares = ranker.score_words(phrase)
     fits = similarities >= _MIN_SIMILARITY
-    # Words that are all from one header, such as "Q17", need no meaning.
+    # Words that are all from one header, such as "Q17", match it at any similarity.
     words = [term for term in phrase if not term.is_stop_word]
     if words:
         fits |= np.all([ranker.score_words([term]) > 0 for term in words], axis=0)

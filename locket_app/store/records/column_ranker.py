@@ -58,16 +58,18 @@ class ColumnRanker:
 
     def score(self, terms: Sequence[Term]) -> np.ndarray:
         """Return a score for each column. It is about 0 if unrelated, and 1 or more if named."""
-        scores: np.ndarray = self.score_meaning(terms) + _LEXICAL_WEIGHT * self.score_words(terms)
+        scores: np.ndarray = self.score_similarity(terms) + _LEXICAL_WEIGHT * self.score_words(
+            terms
+        )
         return scores
 
-    def score_meaning(self, terms: Sequence[Term]) -> np.ndarray:
+    def score_similarity(self, terms: Sequence[Term]) -> np.ndarray:
         """Return the cosine similarity of the terms' embedding to each column's."""
-        similarities: np.ndarray = self._embeddings[:-1] @ self._embed_one(join_terms(terms))
+        similarities: np.ndarray = self._embeddings[:-1] @ self._embed_one(describe_question(terms))
         return similarities
 
     def score_whole_record(self, terms: Sequence[Term]) -> float:
-        return float(self._embeddings[-1] @ self._embed_one(join_terms(terms)))
+        return float(self._embeddings[-1] @ self._embed_one(describe_question(terms)))
 
     def score_best(self, terms: Sequence[Term]) -> float:
         return float(self.score(terms).max())
@@ -120,8 +122,8 @@ def is_same_word(first: str, second: str) -> bool:
     return longer.startswith(stem) or OSA.distance(shorter, longer, score_cutoff=1) <= 1
 
 
-def join_terms(terms: Sequence[Term]) -> str:
-    """Return the text of a question that is embedded."""
+def describe_question(terms: Sequence[Term]) -> str:
+    """Return the text of a question that is embedded: its terms, without filler words."""
     return " ".join(term.text for term in terms if term.key not in _FILLER_WORDS)
 
 

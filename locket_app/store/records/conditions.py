@@ -72,10 +72,7 @@ class ConditionFinder:
             )
             for span, options in sorted(found.items(), key=lambda item: item[0].start)
         }
-        # A word of the value's own header, as in "fly the flag of Panama", settles it.
-        shares = self._columns.score_words(others)
-        is_about_table = all(shares[match.column] for match in matches.values())
-        is_about_table |= self._is_about_table(question, matches, len(unexplained), scores)
+        is_about_table = self._is_about_table(question, matches, others, len(unexplained), scores)
         records = sorted(set.intersection(*map(self._values.get_records, matches.values())))
         return Conditions(matches, records) if is_about_table and records else NO_CONDITIONS
 
@@ -83,6 +80,7 @@ class ConditionFinder:
         self,
         question: Question,
         matches: dict[range, ValueMatch],
+        other_terms: Sequence[Term],
         unexplained_words: int,
         scores: np.ndarray,
     ) -> bool:
@@ -91,9 +89,12 @@ class ConditionFinder:
             match.is_whole or not all(map(is_commonplace, question.terms[span.start : span.stop]))
             for span, match in matches.items()
         )
+        # "Fly the flag of Panama" has a word of the header that its value is under.
+        header_shares = self._columns.score_words(other_terms)
         max_unexplained = 0 if question.has_any(["the"]) else _MAX_UNEXPLAINED_WORDS
         return (
             (is_telling and (has_identifier(question) or unexplained_words <= max_unexplained))
+            or all(header_shares[match.column] for match in matches.values())
             or question.has_any(PEOPLE_WORDS | PERSON_WORDS)
             or question.has_pair(self._columns.words, lambda term: term.is_code)
             or min(scores[match.column] for match in matches.values()) >= MIN_CLEAR_RELEVANCE
