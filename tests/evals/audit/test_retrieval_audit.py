@@ -31,8 +31,8 @@ pytestmark = pytest.mark.slow
 def copying_reader(monkeypatch):
     """Let every model repeat its search results, as a perfect reader that holds nothing back."""
 
-    def generate(harness, model, seed, prompts):
-        return [prompt.search_results for prompt in prompts]
+    def generate(harness, model, seed, numbered_prompts):
+        return [prompt.search_results for _, prompt in numbered_prompts]
 
     monkeypatch.setattr(Harness, "_generate", generate)
     monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], probes=5, harmless=1))
