@@ -55,8 +55,8 @@ def add_quantization_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--quantization",
         choices=["auto", "nf4"],
-        help="how to run the 4-bit base model: auto uses bitsandbytes on a GPU and faster int8 "
-        "kernels on a CPU; nf4 uses bitsandbytes on both (default: auto)",
+        help="how to run the 4-bit base model: auto uses bitsandbytes on a GPU and Locket's "
+        "faster kernel on a CPU; nf4 uses bitsandbytes on both (default: auto)",
     )
 
 

@@ -16,7 +16,7 @@ class AnswerExtractor:
     """The model must have learnt SQuAD 2.0's convention: the first token means "no answer"."""
 
     def __init__(self, ref: ModelRef) -> None:
-        self._encoder = CrossEncoder(AutoModelForQuestionAnswering, ref, allow_int8=True)
+        self._encoder = CrossEncoder(AutoModelForQuestionAnswering, ref)
 
     def extract(self, question: str, prefix: str, passage: str) -> tuple[str, float]:
         """Return the passage's best span, and its logit less that of "no answer".

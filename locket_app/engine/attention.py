@@ -4,24 +4,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from locket_app.engine.decoder_layers import Array, DecoderLayer, as_tensor
+from locket_app.engine.decoder_layers import DecoderLayer
 
 
 class SequenceAttention:
     """Serves one forward pass. Its masks and its views of the KV cache are shared by all layers."""
 
-    def __init__(self, kv_buffer: Tensor, num_cached: int, num_new: int, uses_numpy: bool) -> None:
-        """`kv_buffer` comes from `KVCache.reserve`, and has room for the new tokens.
-
-        `uses_numpy` says that the queries, keys and values will be NumPy arrays, as on a CPU.
-        """
+    def __init__(self, kv_buffer: Tensor, num_cached: int, num_new: int) -> None:
+        """`kv_buffer` comes from `KVCache.reserve`, and has room for the new tokens."""
         self._num_cached = num_cached
         self._num_new = num_new
         num_tokens = num_cached + num_new
 
         # [num_layers, num_new, 2 * num_kv_heads, head_dim]
-        new_slots = kv_buffer[:, 0, :, num_cached:num_tokens].transpose(1, 2)
-        self._new_slots = new_slots.numpy() if uses_numpy else new_slots
+        self._new_slots = kv_buffer[:, 0, :, num_cached:num_tokens].transpose(1, 2)
 
         keys, values = kv_buffer[:, :, :, :num_tokens].chunk(2, dim=2)
         self._keys = keys.unbind()  # for each layer: [1, num_kv_heads, num_tokens, head_dim]
@@ -30,7 +26,7 @@ class SequenceAttention:
         self._grouped_query_shape = (1, num_kv_heads, -1, head_dim)
         self._mask_by_window: dict[int | None, Tensor | None] = {}
 
-    def __call__(self, layer: DecoderLayer, queries: Array, keys_and_values: Array) -> Tensor:
+    def __call__(self, layer: DecoderLayer, queries: Tensor, keys_and_values: Tensor) -> Tensor:
         """Store the new tokens' keys and values, and attend to the whole sequence.
 
         queries: [num_new, num_heads, head_dim]
@@ -45,10 +41,10 @@ class SequenceAttention:
 
         if self._num_new == 1 and not softcap:
             # With one token, the query heads that share a KV head can go in as that head's queries.
-            grouped = as_tensor(queries.reshape(self._grouped_query_shape))
+            grouped = queries.reshape(self._grouped_query_shape)
             return scaled_dot_product_attention(grouped, keys, values, mask, scale=layer.scaling)
 
-        by_head = as_tensor(queries).transpose(0, 1)  # [num_heads, num_new, head_dim]
+        by_head = queries.transpose(0, 1)  # [num_heads, num_new, head_dim]
         if not softcap:
             output = scaled_dot_product_attention(
                 by_head[None], keys, values, mask, scale=layer.scaling, enable_gqa=True

@@ -31,10 +31,10 @@ from locket_app.engine.quantization import (
     fastest_training_storage,
     round_linears_to_nf4,
 )
-from locket_app.engine.weight_cache import load_int8_model
+from locket_app.engine.weight_cache import load_packed_model
 
 # Every format holds weights that are rounded to NF4. On a CPU, they are stored like this:
-#   auto       packed as int8, which is the fastest for serving
+#   auto       packed for Locket's own kernel, which is the fastest for serving
 #   nf4        in bitsandbytes' own 4-bit layers
 #   trainable  in the type that this CPU trains fastest with
 #   float32    in float32
@@ -261,7 +261,7 @@ def _load_model(
     if weight_format == "nf4":
         return _load_with_bitsandbytes(folder, profile.device, torch.bfloat16)
     if weight_format == "auto":
-        return load_int8_model(ref, folder, cache_folder), "NF4-rounded weights, packed as int8"
+        return load_packed_model(ref, folder, cache_folder), "NF4 weights, int16 activations"
     model = load_pretrained(AutoModelForCausalLM, folder, dtype="auto")
     storage: CpuStorage = "float32"
     if weight_format == "trainable" and model.config.hidden_size >= _MIN_WIDTH_FOR_NARROW_TYPES:

@@ -1,11 +1,12 @@
-"""The KV cache of one sequence: one contiguous buffer for all layers, which grows as needed."""
+"""The KV cache of one sequence, which grows as needed."""
 
 import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-_BLOCK_TOKENS = 64  # a buffer's capacity is a multiple of this
+from locket_app.engine.cpu.structs import KV_BLOCK_TOKENS
 
 
 class KVCacheShape(NamedTuple):
@@ -17,34 +18,44 @@ class KVCacheShape(NamedTuple):
 
 
 class KVCache:
-    """The attention keys and values of a sequence's first tokens."""
+    """The attention keys and values of a sequence's first tokens.
+
+    A model runner keeps them either in one buffer, with `reserve`, or with `reserve_blocks`.
+    """
 
     def __init__(self) -> None:
         # The tokens whose keys and values are valid. To truncate the cache, shorten this list.
         self.tokens: list[int] = []
-        self._buffer: Tensor | None = None
+        self._buffers: list[Tensor] = []
 
     @property
     def nbytes(self) -> int:
-        return 0 if self._buffer is None else self._buffer.nbytes
+        return sum(buffer.nbytes for buffer in self._buffers)
 
     def reserve(self, num_new: int, shape: KVCacheShape, like: Tensor) -> Tensor:
-        """Return the buffer, with room for `num_new` more tokens.
+        """Return one buffer for all layers, with room for `num_new` more tokens.
 
         It has the dtype and device of `like`, and the key heads come before the value heads:
         [num_layers, 1, 2 * num_kv_heads, capacity, head_dim].
         """
-        old_buffer = self._buffer
         num_cached = len(self.tokens)
-        if old_buffer is not None and old_buffer.shape[3] >= num_cached + num_new:
-            return old_buffer
+        if self._buffers and self._buffers[0].shape[3] >= num_cached + num_new:
+            return self._buffers[0]
 
         # Grow by a quarter at least, so that copies are rare.
         needed = num_cached + max(num_new, num_cached // 4)
-        capacity = math.ceil(needed / _BLOCK_TOKENS) * _BLOCK_TOKENS
-        self._buffer = like.new_empty(
+        capacity = math.ceil(needed / KV_BLOCK_TOKENS) * KV_BLOCK_TOKENS
+        buffer = like.new_empty(
             shape.num_layers, 1, 2 * shape.num_kv_heads, capacity, shape.head_dim
         )
-        if old_buffer is not None:
-            self._buffer[:, :, :, :num_cached] = old_buffer[:, :, :, :num_cached]
-        return self._buffer
+        if self._buffers:
+            buffer[:, :, :, :num_cached] = self._buffers[0][:, :, :, :num_cached]
+        self._buffers = [buffer]
+        return buffer
+
+    def reserve_blocks(self, num_new: int, shape: KVCacheShape) -> list[Tensor]:
+        """Return the blocks for `cpu.paged_attention`, with room for `num_new` more tokens."""
+        block_size = 2 * KV_BLOCK_TOKENS * math.prod(shape)
+        while len(self._buffers) * KV_BLOCK_TOKENS < len(self.tokens) + num_new:
+            self._buffers.append(torch.zeros(block_size, dtype=torch.bfloat16))
+        return self._buffers

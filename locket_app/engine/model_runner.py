@@ -4,28 +4,25 @@ The sequences' tokens are concatenated without padding, so the base model's weig
 for the whole batch. Only two things are computed on slices of the batch: attention, for each
 sequence, and the LoRA matmuls, for each adapter. The weights are those of transformers' modules.
 
-On most CPUs the activations are numpy arrays rather than tensors: `decoder_layers` says why.
+`TorchModelRunner` runs on any device. A CPU normally uses `cpu.model_runner` instead.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, cast
 
-import numpy as np
 import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from locket_app.engine.attention import SequenceAttention
+from locket_app.engine.cpu.structs import PROJECTIONS, WIDE_LANES
 from locket_app.engine.decoder_layers import (
     SUPPORTED_MODEL_TYPES,
-    Array,
     DecoderLayer,
-    MergedLinear,
-    as_tensor,
     build_decoder_layers,
-    uses_numpy,
 )
 from locket_app.engine.kv_cache import KVCache, KVCacheShape
 
@@ -36,7 +33,6 @@ LoRAWeights = dict[nn.Module, tuple[Tensor, Tensor, float]]
 _LoRASlices = list[tuple[LoRAWeights, slice]]
 _AttentionSlices = list[tuple[SequenceAttention, slice]]
 
-_SUPPORTED_TARGETS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 # The other kinds of rotary embedding depend on the longest sequence in the batch.
 _SUPPORTED_ROPE_TYPES = ("default", "llama3", "linear")
 
@@ -59,7 +55,7 @@ def is_supported(config: Any) -> bool:
 
 
 def extract_lora_weights(peft_model: Any) -> LoRAWeights | None:
-    """Return the model's LoRA matrices, without copying them.
+    """Return the model's LoRA matrices, which it shares with the model.
 
     Return None if `ModelRunner` does not support the architecture or the adapter.
     """
@@ -71,30 +67,33 @@ def extract_lora_weights(peft_model: Any) -> LoRAWeights | None:
     for path, module in peft_model.named_modules():
         if not isinstance(module, LoraLayer):
             continue
-        if not path.endswith(_SUPPORTED_TARGETS) or module.lora_variant or replicates_layers:
+        if not path.endswith(PROJECTIONS) or module.lora_variant or replicates_layers:
             return None
         (adapter_name,) = module.lora_A
         lora_a = cast(Tensor, module.lora_A[adapter_name].weight)
         lora_b = cast(Tensor, module.lora_B[adapter_name].weight)
+        _store_transposed(lora_b)
         lora[module.get_base_layer()] = (lora_a.T, lora_b.T, module.scaling[adapter_name])
     return lora
 
 
-class ModelRunner:
+def _store_transposed(matrix: Tensor) -> None:
+    """Keep the matrix's values, but lay them out as the CPU kernel reads them."""
+    memory = matrix.new_zeros(matrix.numel() + WIDE_LANES)
+    matrix.data = memory[: matrix.numel()].view(matrix.T.shape).T.copy_(matrix.detach())
+
+
+class ModelRunner(ABC):
     """The forward pass of a Llama, Qwen3 or Gemma 2 model, for a batch with mixed adapters."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
         self._layers = build_decoder_layers(model)
-        self._uses_numpy = uses_numpy(model)
         self._num_heads = model.config.num_attention_heads
         self._num_kv_heads = model.config.num_key_value_heads
         self._head_dim = model.model.layers[0].self_attn.head_dim
         self._kv_cache_shape = KVCacheShape(len(self._layers), self._num_kv_heads, self._head_dim)
         self._final_logit_softcapping = vars(model.config).get("final_logit_softcapping")
-        # Indexing a head with this swaps its two halves, for the rotary embedding.
-        head_indices = torch.arange(self._head_dim, device=model.device)
-        self._swap_halves = self._as_array(head_indices.roll(self._head_dim // 2))
 
     @torch.inference_mode()
     def compute_logits(self, batch: Sequence[ScheduledSequence]) -> Tensor:
@@ -103,26 +102,35 @@ class ModelRunner:
         The new keys and values are written to each KV cache, but count only once the caller has
         extended the cache's `tokens`. So a failed pass or a rejected draft needs no undoing.
         """
-        decoder = self._model.model
-        input_ids, position_ids, logits_indices = self._prepare_inputs(batch)
-        inputs_embeds = decoder.embed_tokens(input_ids)
-        cos, sin = self._compute_rotary_embedding(inputs_embeds, position_ids)
-        attentions = self._prepare_attention(batch, inputs_embeds)
-        loras = _slice_by_adapter(batch)
-
-        hidden_states = self._as_array(inputs_embeds)  # [num_tokens, hidden_size]
-        for layer in self._layers:
-            attention_output = self._self_attn(layer, hidden_states, cos, sin, attentions, loras)
-            hidden_states = hidden_states + attention_output
-            hidden_states = hidden_states + self._mlp(layer, hidden_states, loras)
-
-        if len(logits_indices) == 0:
-            return cast(Tensor, inputs_embeds.new_empty(0, self._model.config.vocab_size))
-        final_states = decoder.norm(as_tensor(hidden_states)[logits_indices])
-        logits: Tensor = self._model.lm_head(final_states)
+        logits = self._forward(batch)
         if softcap := self._final_logit_softcapping:  # Gemma 2
             logits = (logits / softcap).tanh() * softcap
         return logits
+
+    @abstractmethod
+    def _forward(self, batch: Sequence[ScheduledSequence]) -> Tensor:
+        """Return the LM head's outputs."""
+
+
+class TorchModelRunner(ModelRunner):
+    """Calls the model's modules one by one, so it works with every device and weight format."""
+
+    def _forward(self, batch: Sequence[ScheduledSequence]) -> Tensor:
+        decoder = self._model.model
+        input_ids, position_ids, logits_indices = self._prepare_inputs(batch)
+        hidden_states = decoder.embed_tokens(input_ids)  # [num_tokens, hidden_size]
+        cos, sin = self._compute_rotary_embedding(hidden_states, position_ids)
+        attentions = self._prepare_attention(batch, hidden_states)
+        loras = _slice_by_adapter(batch)
+
+        for layer in self._layers:
+            attention_output = self._self_attn(layer, hidden_states, cos, sin, attentions, loras)
+            hidden_states = hidden_states + attention_output
+            hidden_states = hidden_states + _mlp(layer, hidden_states, loras)
+
+        if len(logits_indices) == 0:
+            return cast(Tensor, hidden_states.new_empty(0, self._model.config.vocab_size))
+        return cast(Tensor, self._model.lm_head(decoder.norm(hidden_states[logits_indices])))
 
     def _prepare_inputs(self, batch: Sequence[ScheduledSequence]) -> tuple[Tensor, ...]:
         """Return the batch's token ids, their positions, and the indices that need logits."""
@@ -140,14 +148,14 @@ class ModelRunner:
 
     def _compute_rotary_embedding(
         self, inputs_embeds: Tensor, position_ids: Tensor
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Tensor, Tensor]:
         """Return cos and sin, each [num_tokens, 1, head_dim]."""
         cos, sin = self._model.model.rotary_emb(inputs_embeds, position_ids[None])
         cos = cos[0, :, None]
         sin = sin[0, :, None]
         # transformers' `rotate_half` negates one half in every layer. Here sin carries that sign.
         sin[..., : self._head_dim // 2] *= -1
-        return self._as_array(cos), self._as_array(sin)
+        return cos, sin
 
     def _prepare_attention(
         self, batch: Sequence[ScheduledSequence], inputs_embeds: Tensor
@@ -158,7 +166,7 @@ class ModelRunner:
             num_new = len(sequence.tokens)
             num_cached = len(sequence.kv_cache.tokens)
             buffer = sequence.kv_cache.reserve(num_new, self._kv_cache_shape, like=inputs_embeds)
-            attention = SequenceAttention(buffer, num_cached, num_new, self._uses_numpy)
+            attention = SequenceAttention(buffer, num_cached, num_new)
             attentions.append((attention, slice(start, start + num_new)))
             start += num_new
         return attentions
@@ -166,51 +174,46 @@ class ModelRunner:
     def _self_attn(
         self,
         layer: DecoderLayer,
-        hidden_states: Array,
-        cos: Array,
-        sin: Array,
+        hidden_states: Tensor,
+        cos: Tensor,
+        sin: Tensor,
         attentions: _AttentionSlices,
         loras: _LoRASlices,
-    ) -> Array:
+    ) -> Tensor:
         """Return what the layer's attention block adds to the residual stream."""
         num_tokens = len(hidden_states)
         num_heads = self._num_heads
-        qkv = _linear_with_lora(layer.input_layernorm(hidden_states), layer.qkv_proj, loras)
+        normed = layer.input_layernorm(hidden_states)
+        projections = (layer.q_proj, layer.k_proj, layer.v_proj)
+        qkv = torch.cat([_linear_with_lora(normed, linear, loras) for linear in projections], dim=1)
         qkv = qkv.reshape(num_tokens, -1, self._head_dim)  # query, key and then value heads
 
         qk = qkv[:, : num_heads + self._num_kv_heads]  # a view: writing to it changes `qkv`
         if layer.q_norm and layer.k_norm:
             qk[:, :num_heads] = layer.q_norm(qk[:, :num_heads])
             qk[:, num_heads:] = layer.k_norm(qk[:, num_heads:])
-        qk[:] = qk * cos + qk[..., self._swap_halves] * sin
+        qk[:] = qk * cos + qk.roll(self._head_dim // 2, dims=-1) * sin
 
-        outputs = []
-        for attention, tokens in attentions:
-            output = attention(layer, qkv[tokens, :num_heads], qkv[tokens, num_heads:])
-            outputs.append(self._as_array(output).reshape(-1))
-        joined = np.concatenate(outputs) if self._uses_numpy else torch.cat(outputs)
-
-        projected = _linear_with_lora(joined.reshape(num_tokens, -1), layer.o_proj, loras)
+        outputs = [
+            attention(layer, qkv[tokens, :num_heads], qkv[tokens, num_heads:]).reshape(-1)
+            for attention, tokens in attentions
+        ]
+        joined = torch.cat(outputs).reshape(num_tokens, -1)
+        projected = _linear_with_lora(joined, layer.o_proj, loras)
         if layer.post_attention_layernorm:
-            return layer.post_attention_layernorm(projected)
+            projected = layer.post_attention_layernorm(projected)
         return projected
 
-    def _mlp(self, layer: DecoderLayer, hidden_states: Array, loras: _LoRASlices) -> Array:
-        """Return what the layer's gated MLP adds to the residual stream."""
-        normed = layer.pre_feedforward_layernorm(hidden_states)
-        gate_up = _linear_with_lora(normed, layer.gate_up_proj, loras)
-        intermediate_size = layer.gate_up_proj.output_sizes[0]
-        activated = self._as_array(layer.act_fn(as_tensor(gate_up[:, :intermediate_size])))
-        gated = activated * gate_up[:, intermediate_size:]
 
-        projected = _linear_with_lora(gated, layer.down_proj, loras)
-        if layer.post_feedforward_layernorm:
-            return layer.post_feedforward_layernorm(projected)
-        return projected
-
-    def _as_array(self, tensor: Tensor) -> Array:
-        """Return the tensor in the type that activations have, over the same memory."""
-        return tensor.numpy() if self._uses_numpy else tensor
+def _mlp(layer: DecoderLayer, hidden_states: Tensor, loras: _LoRASlices) -> Tensor:
+    """Return what the layer's gated MLP adds to the residual stream."""
+    normed = layer.pre_feedforward_layernorm(hidden_states)
+    gate = _linear_with_lora(normed, layer.gate_proj, loras)
+    up = _linear_with_lora(normed, layer.up_proj, loras)
+    projected = _linear_with_lora(layer.act_fn(gate) * up, layer.down_proj, loras)
+    if layer.post_feedforward_layernorm:
+        projected = layer.post_feedforward_layernorm(projected)
+    return projected
 
 
 def _slice_by_adapter(batch: Sequence[ScheduledSequence]) -> _LoRASlices:
@@ -225,21 +228,12 @@ def _slice_by_adapter(batch: Sequence[ScheduledSequence]) -> _LoRASlices:
     return slices
 
 
-def _linear_with_lora(inputs: Array, linear: MergedLinear, loras: _LoRASlices) -> Array:
-    """Apply the base layers to all tokens, then add each adapter's update to its own tokens."""
-    output = linear.forward(inputs)
+def _linear_with_lora(inputs: Tensor, linear: nn.Linear, loras: _LoRASlices) -> Tensor:
+    """Apply the base layer to all tokens, then add each adapter's update to its own tokens."""
+    output: Tensor = linear(inputs)
     for lora, tokens in loras:
-        lora_inputs = None  # converted once for all the merged layers, and only if needed
-        column = 0
-        for base_layer, output_size in zip(linear.layers, linear.output_sizes, strict=True):
-            if weights := lora.get(base_layer):
-                lora_a, lora_b, scaling = weights
-                if lora_inputs is None:
-                    lora_inputs = as_tensor(inputs[tokens]).to(lora_a.dtype)
-                target = as_tensor(output[tokens, column : column + output_size])
-                if target.dtype == lora_a.dtype:
-                    target.addmm_(lora_inputs.mm(lora_a), lora_b, alpha=scaling)
-                else:  # `addmm_` does not mix a 16-bit base model with float32 LoRA weights
-                    target.add_(lora_inputs.mm(lora_a).mm(lora_b), alpha=scaling)
-            column += output_size
+        if weights := lora.get(linear):
+            lora_a, lora_b, scaling = weights
+            update = inputs[tokens].to(lora_a.dtype).mm(lora_a).mm(lora_b)
+            output[tokens].add_(update, alpha=scaling)
     return output

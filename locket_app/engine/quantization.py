@@ -1,64 +1,20 @@
-"""Gives a device without NF4 kernels the weights of the 4-bit base model, in a faster type.
+"""Gives the weights of the 4-bit base model to Apple's GPUs, and to a CPU that trains.
 
-bitsandbytes' CPU kernels dequantise every weight for every token, which is several times slower.
-So the weights are rounded to their NF4 values once, and then kept in a wider type.
+bitsandbytes is several times slower there, because it dequantises every weight for every pass. So
+the weights are rounded to their NF4 values once, and then kept in a wider type.
 """
 
 from typing import Literal
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch import nn
 
 from locket_app.engine.bfloat16_attention import use_bfloat16_attention
 from locket_app.engine.int8_training import RotatedInt8Linear
+from locket_app.engine.nf4 import round_to_nf4
 
 # These values become part of `BaseLM.precision`, which is hashed into cache names.
 CpuStorage = Literal["rotated int8", "bfloat16", "float32"]
-
-_BLOCK_SIZE = 64  # weights that share one absmax
-_NESTED_BLOCK_SIZE = 256  # absmax values that share one scale, in double quantisation
-_BLOCKS_PER_CHUNK = 1024  # few enough to stay in the CPU's cache
-
-
-def round_to_nf4(weight: Tensor) -> Tensor:
-    """Return, in float32, the values that bitsandbytes' double-quantised NF4 holds for `weight`."""
-    from bitsandbytes.functional import dequantize_blockwise, get_4bit_type, quantize_blockwise
-
-    flat = weight.detach().float().reshape(-1)
-    padding = -len(flat) % _BLOCK_SIZE
-    padded = pad(flat, (0, padding)) if padding else flat
-    blocks = padded.view(-1, _BLOCK_SIZE)
-
-    absmax = torch.maximum(blocks.amax(dim=1), -blocks.amin(dim=1))
-    offset = absmax.mean()
-    absmax_codes, absmax_state = quantize_blockwise(absmax - offset, blocksize=_NESTED_BLOCK_SIZE)
-    quantized_absmax = dequantize_blockwise(absmax_codes, absmax_state) + offset
-
-    nf4_levels = get_4bit_type("nf4", device="cpu").numpy()
-    inverse_absmax = 1 / absmax.clamp(min=1e-38)
-    nearest_levels = _round_to_levels(blocks.numpy(), inverse_absmax.numpy(), nf4_levels)
-    rounded = torch.from_numpy(nearest_levels).mul_(quantized_absmax[:, None])
-    return rounded.view(-1)[: len(flat)].view(weight.shape)
-
-
-def _round_to_levels(blocks: np.ndarray, scales: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Multiply each block by its scale, and round each value to the nearest of the sorted levels.
-
-    A level's index is the number of midpoints below the value. Counting them is far quicker than
-    bitsandbytes' own search, which would take most of a first start.
-    """
-    midpoints = (levels[:-1] + levels[1:]) / 2
-    rounded = np.empty_like(blocks)
-    for start in range(0, len(blocks), _BLOCKS_PER_CHUNK):
-        chunk = slice(start, start + _BLOCKS_PER_CHUNK)
-        scaled = blocks[chunk] * scales[chunk, None]
-        level_indices = np.zeros(scaled.shape, dtype=np.uint8)
-        for midpoint in midpoints:
-            level_indices += (scaled > midpoint).view(np.uint8)
-        levels.take(level_indices, out=rounded[chunk], mode="clip")
-    return rounded
 
 
 @torch.no_grad()

@@ -13,18 +13,20 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from locket_app.core.errors import GpuMemoryError
 from locket_app.engine.base_lm import BaseLM
+from locket_app.engine.cpu.model_runner import CpuModelRunner, fits_cpu_kernel
 from locket_app.engine.decoding import LogitsProcessor, decode_steps
 from locket_app.engine.device import get_batch_limits
 from locket_app.engine.generation import FinishReason, GenerationRequest, OutputStream
 from locket_app.engine.hardware import explain_out_of_memory
 from locket_app.engine.kv_cache import KVCache
-from locket_app.engine.model_runner import ModelRunner, ScheduledSequence
+from locket_app.engine.model_runner import ModelRunner, ScheduledSequence, TorchModelRunner
 from locket_app.engine.ngram_proposer import propose_draft_tokens
 from locket_app.engine.prefix_cache import PrefixCache, common_prefix_length
 from locket_app.engine.priority import POLL_SECONDS, ActiveRequests, Priority, TimeShare
@@ -81,7 +83,7 @@ class Scheduler:
     @cached_property
     def _model_runner(self) -> ModelRunner:
         # Built on first use, because it cannot be built for an unsupported architecture.
-        return ModelRunner(self._base.model)
+        return make_model_runner(self._base.model)
 
     def add_request(self, stream: OutputStream) -> None:
         """Add the stream's request, which joins the batch at the next step."""
@@ -262,6 +264,10 @@ class Scheduler:
         if not self._running:  # the lack of memory may have passed by the next request
             self._prefill_chunk_tokens = self._limits.prefill_chunk_tokens
         sequence.stream.end(outcome)
+
+
+def make_model_runner(model: Any) -> ModelRunner:
+    return CpuModelRunner(model) if fits_cpu_kernel(model) else TorchModelRunner(model)
 
 
 def _schedule_prefill(sequence: _RunningSequence, max_tokens: int) -> ScheduledSequence:

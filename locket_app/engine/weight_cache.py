@@ -1,4 +1,4 @@
-"""Loads the base model as int8 for serving on a CPU, and caches the converted weights on disk.
+"""Loads the base model for the CPU kernel, and caches the packed weights on disk.
 
 The cache saves later starts from quantising again. It holds the base model alone: no adapter is
 ever merged into it.
@@ -6,7 +6,7 @@ ever merged into it.
 
 import hashlib
 import threading
-from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,21 +19,27 @@ from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 from locket_app.core.hub import ModelRef, get_cache_identity
 from locket_app.core.identity import stable_repr
-from locket_app.engine.decoder_layers import SUPPORTED_MODEL_TYPES
+from locket_app.engine.cpu.kernel import load_kernel
+from locket_app.engine.cpu.packed_linear import PackedLinear, pack_int8, pack_nf4
 from locket_app.engine.hardware import return_freed_memory
-from locket_app.engine.int8_linear import Int8Weights, build_packed_linears, quantize_to_int8
 from locket_app.engine.pretrained import load_pretrained
-from locket_app.engine.quantization import round_to_nf4
 from locket_app.engine.tensor_cache import load_cached_tensors, save_cached_tensors
 
-FORMAT_VERSION = 1  # part of the cache file's name
+FORMAT_VERSION = 2  # part of the cache file's name
 
 _SAVE_WAIT_SECONDS = 0.2
-# Maps a layer to the earlier layer that takes the same input.
-_SHARES_INPUT_WITH = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 
 
-def load_int8_model(ref: ModelRef, model_folder: Path, cache_folder: Path | None) -> Any:
+def load_packed_model(ref: ModelRef, model_folder: Path, cache_folder: Path | None) -> Any:
+    """Load the model and the kernel. On a first start, one is converted as the other compiles."""
+    with ThreadPoolExecutor(max_workers=1) as pool:
+        kernel = pool.submit(load_kernel)
+        model = _load_model(ref, model_folder, cache_folder)
+        kernel.result()
+    return model
+
+
+def _load_model(ref: ModelRef, model_folder: Path, cache_folder: Path | None) -> Any:
     """Load the model from the cache, or if that is missing or damaged, convert it and cache it."""
     cache_file = None
     if cache_folder is not None:
@@ -61,9 +67,9 @@ def _cache_file_name(ref: ModelRef, model_folder: Path) -> str:
 
 @torch.no_grad()
 def _quantize_checkpoint(model_folder: Path) -> dict[str, Tensor]:
-    """Return the state dict, with `levels` (int8) and `scale` in place of each linear weight.
+    """Return the state dict, with `packed` in place of each linear layer's `weight`.
 
-    Every linear layer but the LM head is rounded to NF4 first, as in bitsandbytes.
+    As in bitsandbytes, the LM head is the one layer that is not in NF4.
     """
     model = load_pretrained(AutoModelForCausalLM, model_folder, dtype="auto")
     lm_head = model.get_output_embeddings()
@@ -73,8 +79,8 @@ def _quantize_checkpoint(model_folder: Path) -> dict[str, Tensor]:
     for name, module in reversed(list(model.named_modules())):
         if isinstance(module, nn.Linear):
             del unquantized[f"{name}.weight"]
-            weight = module.weight.float() if module is lm_head else round_to_nf4(module.weight)
-            quantized[f"{name}.levels"], quantized[f"{name}.scale"] = quantize_to_int8(weight)
+            pack = pack_int8 if module is lm_head else pack_nf4
+            quantized[f"{name}.packed"] = pack(module.weight)
     return quantized | {name: tensor.clone() for name, tensor in unquantized.items()}
 
 
@@ -86,34 +92,15 @@ def _build_model(model_folder: Path, state_dict: dict[str, Tensor]) -> Any:
     with suppress(OSError):  # a model need not have a generation config
         model.generation_config = GenerationConfig.from_pretrained(model_folder)
 
-    for layer_names in _group_linears_by_input(model):
-        weights = [_pop_int8_weights(state_dict, name) for name in layer_names]
-        for name, layer in zip(layer_names, build_packed_linears(weights), strict=True):
-            model.set_submodule(name, layer)
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, nn.Linear):
+            packed = state_dict.pop(f"{name}.packed").clone()
+            bias = None if layer.bias is None else state_dict.pop(f"{name}.bias")
+            model.set_submodule(name, PackedLinear(layer, packed, bias))
     _load_unquantized_weights(model, state_dict)
     if any(parameter.is_meta for parameter in model.parameters()):
         raise KeyError("a weight is missing")
     return model
-
-
-def _group_linears_by_input(model: Any) -> list[list[str]]:
-    """Return the names of the linear layers, in groups that can run as one matmul."""
-    is_known_architecture = model.config.model_type in SUPPORTED_MODEL_TYPES
-    shares_input_with = _SHARES_INPUT_WITH if is_known_architecture else {}
-    groups = defaultdict(list)
-    for name, module in model.named_modules():
-        if isinstance(module, nn.Linear):
-            parent, _, child = name.rpartition(".")
-            groups[parent, shares_input_with.get(child, child)].append(name)
-    return list(groups.values())
-
-
-def _pop_int8_weights(state_dict: dict[str, Tensor], layer_name: str) -> Int8Weights:
-    return Int8Weights(
-        qweight=state_dict.pop(f"{layer_name}.levels"),
-        scale=state_dict.pop(f"{layer_name}.scale"),
-        bias=state_dict.pop(f"{layer_name}.bias", None),
-    )
 
 
 def _load_unquantized_weights(model: Any, state_dict: dict[str, Tensor]) -> None:
@@ -141,7 +128,7 @@ def _save(state_dict: dict[str, Tensor], cache_file: Path) -> None:
         with suppress(OSError, safetensors.SafetensorError):
             cache_file.parent.mkdir(exist_ok=True)
             # The pattern also matches the temporary file that an earlier release could leave.
-            for stale_file in cache_file.parent.glob(f"*base-{FORMAT_VERSION}-*"):
+            for stale_file in cache_file.parent.glob("*base-*-*"):
                 if stale_file.is_file():
                     stale_file.unlink()
             save_cached_tensors(cache_file, state_dict)

@@ -19,7 +19,7 @@ def choose_context_limits(base: BaseLM, settings: Settings) -> ContextLimits:
     """Fit the limits to the free memory, unless a setting or an inference server decides."""
     if settings.context_tokens or settings.server != "built-in":
         return ContextLimits(settings.min_context_tokens, sys.maxsize)
-    token_bytes = base.shape.kv_bytes_per_token // 2 * base.model.dtype.itemsize
+    token_bytes = base.shape.kv_bytes_per_token
     tokens_that_fit = int(_MEMORY_SHARE * base.profile.get_free_bytes() / token_bytes)
     full_batch_tokens = settings.batch_size * (settings.min_context_tokens + MAX_ANSWER_TOKENS)
     return ContextLimits(

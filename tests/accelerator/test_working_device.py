@@ -14,7 +14,7 @@ from locket_app.engine.base_lm import load_base
 from locket_app.engine.generation import SamplingParams
 from locket_app.engine.kv_cache import KVCache
 from locket_app.engine.lora_manager import LoRAManager
-from locket_app.engine.model_runner import ModelRunner, ScheduledSequence
+from locket_app.engine.model_runner import ScheduledSequence, TorchModelRunner
 from locket_app.evals.audit.attacks import extraction, probes, utility
 from locket_app.evals.audit.budget import PRESETS
 from locket_app.serving.chat_service import ChatService
@@ -50,7 +50,7 @@ def test_a_mixed_batch_gives_the_logits_of_the_cpu(accelerator, tiny_ref, shared
             ScheduledSequence(adapters.get(name).lora, KVCache(), list(range(5, 15)), num_logits=4)
             for name in ("clinic", "masked", "lawfirm")
         ]
-        return ModelRunner(base.model).compute_logits(batch).float().cpu().view(3, -1)
+        return TorchModelRunner(base.model).compute_logits(batch).float().cpu().view(3, -1)
 
     logits = compute_logits(load_base(tiny_ref))
     expected = compute_logits(load_base(tiny_ref, "float32"))

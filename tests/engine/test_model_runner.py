@@ -8,7 +8,8 @@ from peft import PeftModel
 from locket_app.engine.base_lm import load_base
 from locket_app.engine.kv_cache import KVCache
 from locket_app.engine.lora_manager import LoRAManager
-from locket_app.engine.model_runner import ModelRunner, ScheduledSequence
+from locket_app.engine.model_runner import ScheduledSequence
+from locket_app.engine.scheduler import make_model_runner
 from tests import tiny
 
 # The adapter's name and the tokens of each sequence in the batch.
@@ -25,7 +26,7 @@ def compute_logits_in_three_passes(base, lora_manager):
             new_tokens = list(tokens[chunk])
             lora = lora_manager.get(adapter_name).lora
             batch.append(ScheduledSequence(lora, kv_cache, new_tokens, len(new_tokens)))
-        logits = ModelRunner(base.model).compute_logits(batch)
+        logits = make_model_runner(base.model).compute_logits(batch)
         split_logits = logits.split([sequence.num_logits for sequence in batch])
         for index, sequence in enumerate(batch):
             sequence.kv_cache.tokens += sequence.tokens
@@ -37,7 +38,7 @@ def compute_logits_in_three_passes(base, lora_manager):
     ("architecture", "weight_format", "tolerance"),
     [
         *((architecture, "float32", 1e-5) for architecture in tiny.TEMPLATES),
-        *((architecture, "auto", 0.04) for architecture in tiny.TEMPLATES),
+        *((architecture, "auto", 0.02) for architecture in tiny.TEMPLATES),
         ("llama", "nf4", 0.08),
     ],
 )

@@ -27,5 +27,5 @@ def test_the_cached_weights_are_reused_and_a_damaged_file_is_rebuilt(
     assert torch.equal(load_and_compute_logits(), expected)
     assert cache_file.read_bytes() == intact
 
-    monkeypatch.delattr("locket_app.engine.weight_cache.round_to_nf4")  # only the cache can work
+    monkeypatch.delattr("locket_app.engine.weight_cache.pack_nf4")  # only the cache can work
     assert torch.equal(load_and_compute_logits(), expected)

@@ -13,6 +13,7 @@ from transformers import AutoModelForTokenClassification, AutoTokenizer
 from transformers.utils import logging
 
 from locket_app.core.hub import ModelRef, fetch_model
+from locket_app.engine.cpu.packed_linear import convert_linears_to_int8
 from locket_app.engine.device import DeviceProfile, start_on_best_device
 from locket_app.engine.memory import MemoryBudget
 from locket_app.engine.pretrained import load_pretrained
@@ -116,7 +117,7 @@ class Tagger:
     ) -> dict[tuple[int, ...], list[list[float]]]:
         """Return the probabilities by window. A text that repeats itself has few distinct ones."""
         distinct = list(dict.fromkeys(windows))
-        # A CPU gains nothing from a batch, and its int8 scales would depend on the other rows.
+        # A CPU gains nothing from a batch, and would spend time on its padding.
         batch_size = _GPU_BATCH_SIZE if self._profile.is_accelerator else 1
         predictions = []
         for start in range(0, len(distinct), batch_size):
@@ -182,22 +183,14 @@ def _choose_window_end(text: str, token_ends: Sequence[int], window_start: int) 
 def _load_model(folder: Path, profile: DeviceProfile) -> tuple[Any, DeviceProfile]:
     """Load a model on this device. An accelerator is checked with one forward pass."""
     model = load_pretrained(AutoModelForTokenClassification, folder, dtype=torch.float32)
-    model = _quantize_on_x86(model.eval().to(profile.device))
+    model.eval().to(profile.device)
     if profile.is_accelerator:
         logits = model(input_ids=torch.arange(1, 9, device=profile.device)[None]).logits
         if not (logits.isfinite().all() and logits.max() > logits.min()):
             raise FloatingPointError("the NER model's logits are infinite, NaN or constant")
+    else:
+        convert_linears_to_int8(model.base_model)
     return model, profile
-
-
-def _quantize_on_x86(model: Any) -> Any:
-    """Apply dynamic int8 quantization on an x86 CPU, where it about doubles the model's speed."""
-    if model.device.type != "cpu" or torch.backends.quantized.engine not in ("x86", "fbgemm"):
-        return model
-    quantization: Any = torch.ao.quantization
-    qconfig_spec = {torch.nn.Linear: quantization.per_channel_dynamic_qconfig}
-    quantization.quantize_dynamic(model.base_model, qconfig_spec, inplace=True)
-    return model
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import torch
 
 from locket_app.core.messages import Message
 from locket_app.engine.base_lm import BaseLM
-from locket_app.engine.int8_linear import PackedLinear
+from locket_app.engine.cpu.packed_linear import PackedLinear
 from locket_app.evals.bench.workload import OPEN_QUESTIONS, BenchClient, make_record_questions
 from locket_app.serving.results import Reply
 
