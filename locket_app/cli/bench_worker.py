@@ -17,6 +17,7 @@ import psutil
 
 from locket_app.cli.common import start_service
 from locket_app.core.errors import LocketError
+from locket_app.core.garbage_collection import pause_garbage_collection
 from locket_app.core.settings import Settings, load_settings
 from locket_app.evals.bench.workload import BenchClient, find_free_port, make_record_questions
 from locket_app.store.manifest import read_adapter
@@ -53,9 +54,10 @@ def _run(home_path: str, quantization: str, num_extra_adapters: int) -> None:
 
 def _start_server(settings: Settings) -> "ChatService":
     """Start the page and the API as `locket serve` does, and wait until the model is loaded."""
-    from locket_app.web.owner import OwnerAuth
-    from locket_app.web.server import launch
-    from locket_app.web.startup import Startup
+    with pause_garbage_collection():
+        from locket_app.web.owner import OwnerAuth
+        from locket_app.web.server import launch
+        from locket_app.web.startup import Startup
 
     startup = Startup(partial(start_service, settings))
     launch(startup, settings, OwnerAuth(settings.host))

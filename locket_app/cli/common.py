@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from locket_app.cli.output import print_status
 from locket_app.core.errors import InputError
+from locket_app.core.garbage_collection import pause_garbage_collection
 from locket_app.core.progress import GateMetrics, ProgressCallback, StepMetrics, no_progress
 from locket_app.core.settings import Settings, load_settings
 from locket_app.engine.generation import GenerationBackend
@@ -100,7 +101,8 @@ def start_service(
     """Load the base model and the gate. Progress is printed, and also passed to `progress`."""
     print_progress = make_progress_printer(progress)
     print_progress("Starting", None)  # before the imports, which take seconds
-    from locket_app.serving.chat_service import ChatService
+    with pause_garbage_collection():
+        from locket_app.serving.chat_service import ChatService
 
     return ChatService(settings, print_progress, backend)
 

@@ -1,6 +1,6 @@
 """`locket keys`: issues, lists and ends keys.
 
-Only the commands that add a key load the model, because they retrain the gate. They check their
+Only the commands that add a key need the model, because they retrain the gate. They check their
 input first, and print a new key just before they store it, so that no key goes live unseen.
 """
 
@@ -22,6 +22,8 @@ from locket_app.cli.common import (
 from locket_app.cli.output import print_redeploy_reminder, print_status, print_table
 from locket_app.core.errors import InputError, LocketError
 from locket_app.core.key_format import generate_key
+from locket_app.gate.key_changes import KeyChanges
+from locket_app.gate.training_server import connect_to_training_server
 from locket_app.store.key_events import KeyAction
 from locket_app.store.keys.enrolment import check_entries, generate_entries
 from locket_app.store.keys.key_file import (
@@ -228,11 +230,17 @@ def _add_keys(
     home = resolve_home(options)
     check_entries(entries, KeyStore(home.database), home.get_owner_key_rules())
 
-    key_manager = start_service(resolve_settings(options)).key_manager
+    key_changes = _open_key_changes(options)
     expires_at = parse_expiry(options.expires)  # again, so that "1h" counts from after that wait
-    added = key_manager.add(entries, action, expires_at, make_gate_progress_printer(), show=show)
+    added = key_changes.add(entries, action, expires_at, make_gate_progress_printer(), show=show)
     print_redeploy_reminder(home)
     return added
+
+
+def _open_key_changes(options: argparse.Namespace) -> KeyChanges:
+    """Have a running server train the gate, because it has the model loaded already."""
+    remote = connect_to_training_server(resolve_home(options))
+    return remote or start_service(resolve_settings(options)).key_manager
 
 
 def _print_template(options: argparse.Namespace) -> int:
@@ -284,9 +292,9 @@ def _rotate(options: argparse.Namespace) -> int:
     overlap = parse_duration(options.overlap)
     home = resolve_home(options)
     KeyStore(home.database).require_live(options.name)
-    key_manager = start_service(resolve_settings(options)).key_manager
+    key_changes = _open_key_changes(options)
     with new_key_printer(as_json=options.json) as show:
-        key_manager.rotate(options.name, overlap, make_gate_progress_printer(), show=show)
+        key_changes.rotate(options.name, overlap, make_gate_progress_printer(), show=show)
     print_redeploy_reminder(home)
     return 0
 

@@ -13,10 +13,12 @@ from locket_app.cli.common import make_progress_printer, resolve_settings, start
 from locket_app.cli.data_options import add_model_flags, open_home_for_model
 from locket_app.cli.output import print_demo_update_notice, print_status
 from locket_app.core.errors import UnavailableError
+from locket_app.core.garbage_collection import pause_garbage_collection
 from locket_app.core.progress import ProgressCallback
 from locket_app.core.settings import PASSWORD_VARIABLE, Settings
 from locket_app.core.space_runtime import is_space, is_zero_gpu
 from locket_app.engine.generation import GenerationBackend
+from locket_app.gate.training_server import start_training_server
 from locket_app.store.home import Home
 
 if TYPE_CHECKING:
@@ -70,9 +72,10 @@ def _serve(options: argparse.Namespace) -> int:
 
         backend = ZeroGpuBackend(settings.base, make_progress_printer())
 
-    from locket_app.web.owner import OwnerAuth
-    from locket_app.web.server import launch
-    from locket_app.web.startup import Startup
+    with pause_garbage_collection():
+        from locket_app.web.owner import OwnerAuth
+        from locket_app.web.server import launch
+        from locket_app.web.startup import Startup
 
     # The page starts before the model loads, so that it can show the progress.
     startup = Startup(partial(load_service, settings, backend=backend), Home(settings.home))
@@ -96,7 +99,9 @@ def load_service(
             "This home has no adapter yet, so nothing can answer. "
             "Sign in as the owner, and lock a file on the Your data tab."
         )
-    return start_service(settings, progress, backend)
+    service = start_service(settings, progress, backend)
+    start_training_server(service.home, service.key_manager)
+    return service
 
 
 def _print_addresses(url: str, owner: "OwnerAuth") -> None:

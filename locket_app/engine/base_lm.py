@@ -1,7 +1,5 @@
 """Loads the frozen base model and its tokenizer, in the weight format that suits this device."""
 
-import logging
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,6 +15,7 @@ from locket_app.core.errors import LocketError, UnavailableError
 from locket_app.core.hub import ModelRef, fetch_model
 from locket_app.core.messages import Message
 from locket_app.core.progress import ProgressCallback, no_progress
+from locket_app.engine.bitsandbytes_import import import_bitsandbytes
 from locket_app.engine.device import DeviceProfile, get_cpu_profile, start_on_best_device
 from locket_app.engine.hardware import (
     explain_out_of_memory,
@@ -175,7 +174,7 @@ def load_base_on(
     folder = fetch_model(ref, progress)
     progress("Loading the base model in 4 bits", None)
     transformers_logging.disable_progress_bar()
-    _import_bitsandbytes_offline()
+    import_bitsandbytes()
     if not profile.has_nf4_kernels:  # the weights are then converted in RAM
         weight_bytes = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
         memory_factor = MEMORY_FACTOR["auto" if profile.is_accelerator else weight_format]
@@ -224,24 +223,6 @@ def _explain_load_error(ref: ModelRef, folder: Path, error: Exception) -> str:
         f"The base model {ref.name} did not load ({type(error).__name__}: {cause}). Check that "
         "transformers supports it, and that the versions in requirements.txt are installed."
     )
-
-
-def _import_bitsandbytes_offline() -> None:
-    """Import bitsandbytes with the `kernels` package hidden from it.
-
-    Otherwise, on a CPU with AVX-512, the import downloads a compiled kernel from the Hub and runs
-    it. Without `kernels` it only logs a warning, which is silenced here.
-    """
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
-    modules = cast(dict[str, Any], sys.modules)
-    real_kernels = modules.get("kernels")
-    modules["kernels"] = None  # makes `import kernels` fail
-    try:
-        import bitsandbytes  # noqa: F401
-    finally:
-        del modules["kernels"]
-        if real_kernels:
-            modules["kernels"] = real_kernels
 
 
 def _load_model(

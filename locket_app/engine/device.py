@@ -56,7 +56,7 @@ class BatchLimits:
 
 _CPU_LIMITS = BatchLimits(
     prefill_chunk_tokens=64,
-    speculative_tokens=6,
+    speculative_tokens=4,
     micro_batch_tokens=400,
 )
 _ACCELERATOR_LIMITS = BatchLimits(

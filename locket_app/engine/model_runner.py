@@ -4,7 +4,7 @@ The sequences' tokens are concatenated without padding, so the base model's weig
 for the whole batch. Only two things are computed on slices of the batch: attention, for each
 sequence, and the LoRA matmuls, for each adapter. The weights are those of transformers' modules.
 
-`TorchModelRunner` runs on any device. A CPU normally uses `cpu.model_runner` instead.
+`TorchModelRunner` runs on any device. A CPU normally uses `CpuModelRunner` instead.
 """
 
 from abc import ABC, abstractmethod

@@ -6,6 +6,7 @@ draft. The model verifies it in the pass that makes the next token, so a wrong o
 
 from collections.abc import Sequence
 
+_MIN_NGRAM_SIZE = 2  # what followed one token alone is right too rarely to pay for its time
 _MAX_NGRAM_SIZE = 4
 
 
@@ -29,7 +30,7 @@ def propose_draft_tokens(context: Sequence[int], max_draft_tokens: int) -> list[
         if size >= best_size:
             best_size = size
             draft_start = position + 1
-    if best_size == 0:
+    if best_size < _MIN_NGRAM_SIZE:
         return []
     # A short match is weak evidence, so it gets a short draft.
     num_drafts = min(max_draft_tokens, 2 * best_size - 1)

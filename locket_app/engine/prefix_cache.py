@@ -48,20 +48,20 @@ class PrefixCache:
             conversation = [*request.messages, Message(role="assistant", content=answer)]
             entry_id = _conversation_id(request, conversation)
             if request.priority is Priority.KEYLESS:
-                if not self.make_keyless_room(kv_cache.nbytes):
+                if kv_cache.nbytes > _KEYLESS_SHARE * self._entries.maxsize:
                     return
+                self.make_keyless_room(kv_cache.nbytes)
                 self._keyless_bytes[entry_id] = kv_cache.nbytes
             self._entries[entry_id] = kv_cache
 
-    def make_keyless_room(self, num_bytes: int) -> bool:
-        """Drop the oldest keyless entries until this much more fits, and return whether it does."""
+    def make_keyless_room(self, num_bytes: int) -> None:
+        """Drop the oldest keyless entries until this much more fits, or until none is left."""
         room = _KEYLESS_SHARE * self._entries.maxsize - num_bytes
         sizes = {key: size for key, size in self._keyless_bytes.items() if key in self._entries}
         while sizes and sum(sizes.values()) > room:
             oldest = next(iter(sizes))
             del sizes[oldest], self._entries[oldest]
         self._keyless_bytes = sizes
-        return room >= 0
 
     def clear(self) -> bool:
         """Drop every entry, and return whether there was one."""

@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from locket_app.engine.bfloat16_attention import use_bfloat16_attention
+from locket_app.engine.cpu.nf4 import round_to_nf4
 from locket_app.engine.int8_training import RotatedInt8Linear
-from locket_app.engine.nf4 import round_to_nf4
 
 # These values become part of `BaseLM.precision`, which is hashed into cache names.
 CpuStorage = Literal["rotated int8", "bfloat16", "float32"]

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from locket_app.core.errors import GpuMemoryError
 from locket_app.engine.base_lm import BaseLM
-from locket_app.engine.cpu.model_runner import CpuModelRunner, fits_cpu_kernel
+from locket_app.engine.cpu_model_runner import CpuModelRunner, fits_cpu_kernel
 from locket_app.engine.decoding import LogitsProcessor, decode_steps
 from locket_app.engine.device import get_batch_limits
 from locket_app.engine.generation import FinishReason, GenerationRequest, OutputStream

@@ -20,7 +20,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 from locket_app.core.hub import ModelRef, get_cache_identity
 from locket_app.core.identity import stable_repr
 from locket_app.engine.cpu.kernel import load_kernel
-from locket_app.engine.cpu.packed_linear import PackedLinear, pack_int8, pack_nf4
+from locket_app.engine.cpu.packed_linear import PackedLinear, TiedEmbedding, pack_int8, pack_nf4
+from locket_app.engine.decoder_layers import SUPPORTED_MODEL_TYPES
 from locket_app.engine.hardware import return_freed_memory
 from locket_app.engine.pretrained import load_pretrained
 from locket_app.engine.tensor_cache import load_cached_tensors, save_cached_tensors
@@ -81,6 +82,8 @@ def _quantize_checkpoint(model_folder: Path) -> dict[str, Tensor]:
             del unquantized[f"{name}.weight"]
             pack = pack_int8 if module is lm_head else pack_nf4
             quantized[f"{name}.packed"] = pack(module.weight)
+    if _can_share_lm_head(model):
+        del unquantized[f"{_get_embedding_name(model)}.weight"]
     return quantized | {name: tensor.clone() for name, tensor in unquantized.items()}
 
 
@@ -97,26 +100,39 @@ def _build_model(model_folder: Path, state_dict: dict[str, Tensor]) -> Any:
             packed = state_dict.pop(f"{name}.packed").clone()
             bias = None if layer.bias is None else state_dict.pop(f"{name}.bias")
             model.set_submodule(name, PackedLinear(layer, packed, bias))
-    _load_unquantized_weights(model, state_dict)
+    _load_embedding(model, state_dict)
+    # These are copies, so that the file behind the tensors can be released.
+    copies = {
+        name: tensor.float().clone() if tensor.is_floating_point() else tensor.clone()
+        for name, tensor in state_dict.items()
+    }
+    model.load_state_dict(copies, strict=False, assign=True)
     if any(parameter.is_meta for parameter in model.parameters()):
         raise KeyError("a weight is missing")
     return model
 
 
-def _load_unquantized_weights(model: Any, state_dict: dict[str, Tensor]) -> None:
-    """Give the model copies of the tensors, so that the file behind them can be released."""
+def _load_embedding(model: Any, state_dict: dict[str, Tensor]) -> None:
     embedding = model.get_input_embeddings()
-    copies = {}
-    for name, tensor in state_dict.items():
-        module_name = name.rpartition(".")[0]
-        if model.get_submodule(module_name) is not embedding:
-            copies[name] = tensor.float().clone() if tensor.is_floating_point() else tensor.clone()
-
-    # The embedding table stays in 16 bits, as it was trained. Only its output becomes float32.
-    (embedding_name,) = (name for name, module in model.named_modules() if module is embedding)
-    copies[f"{embedding_name}.weight"] = state_dict[f"{embedding_name}.weight"].clone()
+    if _can_share_lm_head(model):
+        embed_scale = float(getattr(embedding, "embed_scale", 1))  # Gemma has one
+        model.set_input_embeddings(TiedEmbedding(model.get_output_embeddings(), embed_scale))
+        return
+    # The table stays in 16 bits, as it was trained. Only its output becomes float32.
+    table = state_dict.pop(f"{_get_embedding_name(model)}.weight")
+    embedding.load_state_dict({"weight": table.clone()}, assign=True)
     embedding.register_forward_hook(lambda _module, _inputs, output: output.float())
-    model.load_state_dict(copies, strict=False, assign=True)
+
+
+def _can_share_lm_head(model: Any) -> bool:
+    """Return whether the embeddings can be read from the LM head, which saves their own table."""
+    config = model.config
+    return config.model_type in SUPPORTED_MODEL_TYPES and config.tie_word_embeddings
+
+
+def _get_embedding_name(model: Any) -> str:
+    embedding = model.get_input_embeddings()
+    return str(next(name for name, module in model.named_modules() if module is embedding))
 
 
 def _save(state_dict: dict[str, Tensor], cache_file: Path) -> None:

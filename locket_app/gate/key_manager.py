@@ -1,38 +1,20 @@
-"""Keeps a set of keys and its gate in step: every key change that needs the gate to be retrained.
+"""Keeps a set of keys and its gate in step: it trains, checks, sweeps and restores the gate."""
 
-A change first trains and checks a new gate, and then writes the keys and the gate in one
-transaction. So it can be cancelled or killed at any point. Revoking or expiring a key needs no
-training and never waits for one: `KeyStore` does those alone.
-
-A new key cannot be shown later, because only its digest is stored. So `add` and `rotate` can pass
-it to `show` just before that transaction. A process that is killed then leaves a shown key that
-does not work, and never a live key that nobody has.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from datetime import timedelta
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from locket_app.core.errors import InputError, UnavailableError
-from locket_app.core.key_format import generate_key, hash_key
 from locket_app.core.progress import ProgressCallback, no_progress
 from locket_app.core.shipped import read_shipped_gate
 from locket_app.gate.features import GateInput
+from locket_app.gate.key_changes import KeyChanges
 from locket_app.gate.network import GateNetwork, deserialize_gate, serialize_gate
 from locket_app.gate.sweep import SweepResult
 from locket_app.gate.trainer import GateTrainer, Routes
-from locket_app.store.ephemeral import require_persistent_home
 from locket_app.store.gate_versions import GateVersions, NewGate
-from locket_app.store.key_events import KeyAction
-from locket_app.store.keys.enrolment import KeyRules, check_entries
-from locket_app.store.keys.key_file import KeyEntry
-from locket_app.store.keys.key_store import KeyStore, StoredKey
+from locket_app.store.keys.enrolment import KeyRules
 
-_LOCK_POLL_SECONDS = 0.3
 _MAX_KEY_NAMES_IN_MESSAGE = 5
 
 
@@ -54,14 +36,11 @@ class SweepReport:
         return f"The gate let {num_opened:,} through, so it was retrained on them. Now {result}"
 
 
-class KeyManager:
+class KeyManager(KeyChanges):
     """The keys and gate versions in one database: the home's, or a visitor's own."""
 
     def __init__(self, database: Path, trainer: GateTrainer, rules: Callable[[], KeyRules]) -> None:
-        """`rules` returns the current limits on new keys, and the adapters that they may open."""
-        self.database = database
-        self.rules = rules
-        self.store = KeyStore(database)
+        super().__init__(database, rules)
         self.versions = GateVersions(database)
         self._trainer = trainer
         # One tuple, so that no thread can see one version's number with another's network.
@@ -91,60 +70,10 @@ class KeyManager:
             new_gate, _ = self._train_gate(progress)
             self.versions.add(new_gate, "refitted after failing its check")
 
-    def add(
-        self,
-        entries: Sequence[KeyEntry],
-        action: KeyAction,
-        expires_at: str | None = None,
-        progress: ProgressCallback = no_progress,
-        *,
-        show: Callable[[list[KeyEntry]], None] | None = None,
-    ) -> list[KeyEntry]:
-        """Add keys, and return the entries with the names and adapters that were stored."""
-        require_persistent_home(self.database.parent)  # fail before the training, not after it
-        with self._change_lock(progress):
-            keys = check_entries(entries, self.store, self.rules(), expires_at)
-            new_gate, _ = self._train_gate(progress, new_keys=keys)
-            added = [
-                replace(entry, name=key.name, adapter=key.adapter)
-                for entry, key in zip(entries, keys, strict=True)
-            ]
-            if show:
-                show(added)
-            self.store.add(keys, new_gate, action)
-        return added
-
-    def rotate(
-        self,
-        name: str,
-        overlap: timedelta = timedelta(),
-        progress: ProgressCallback = no_progress,
-        *,
-        seen: str | None = None,
-        show: Callable[[list[KeyEntry]], None] | None = None,
-    ) -> KeyEntry:
-        """Give a key a new value, and return it. The old value keeps working for `overlap`.
-
-        If `seen` is given, the key must still have that fingerprint.
-        """
-        require_persistent_home(self.database.parent)
-        with self._change_lock(progress):
-            adapter = self.store.require_live(name, seen).adapter
-            key_value = generate_key()
-            rules = self.rules()
-            if overlap:
-                rules.require_within_limit(len(self._live_routes()) + 1)
-            if adapter not in rules.adapters:
-                raise InputError(f"The adapter of {name} is gone. Restore it, or revoke the key.")
-            new_key = StoredKey(name, adapter, hash_key(key_value), rules.adapters[adapter])
-            retiring_name = None if overlap else name
-            new_gate, _ = self._train_gate(progress, [new_key], retiring_name)
-            entry = KeyEntry(name, adapter, key_value)
-            if show:
-                self.store.require_live(name)  # it may have been revoked during the training
-                show([entry])
-            self.store.rotate(new_key, overlap, new_gate)
-        return entry
+    def train_gate_for(
+        self, new_routes: dict[bytes, str], retiring_name: str | None, progress: ProgressCallback
+    ) -> NewGate:
+        return self._train_gate(progress, new_routes, retiring_name)[0]
 
     def train(self, progress: ProgressCallback = no_progress) -> None:
         """Train a new gate for the live keys, and make it live."""
@@ -219,7 +148,7 @@ class KeyManager:
     def _train_gate(
         self,
         progress: ProgressCallback,
-        new_keys: Sequence[StoredKey] = (),
+        new_routes: Routes | None = None,
         retiring_name: str | None = None,
         extra_hard_negatives: Sequence[int] = (),
     ) -> tuple[NewGate, SweepResult | None]:
@@ -228,10 +157,10 @@ class KeyManager:
         kept_keys = [
             key for key in stored_keys if key.status == "live" and key.name != retiring_name
         ]
-        routes = {key.digest: key.adapter for key in (*kept_keys, *new_keys)}
+        routes = {key.digest: key.adapter for key in kept_keys} | dict(new_routes or {})
         retired_digests = [key.digest for key in stored_keys if key.digest not in routes]
         hard_negatives = list(dict.fromkeys([*extra_hard_negatives, *self._known_hard_negatives()]))
-        warm_start = self.live_gate() if new_keys else None
+        warm_start = self.live_gate() if new_routes else None
 
         network, sweep = self._trainer.train(
             routes, retired_digests, hard_negatives, progress, warm_start
@@ -244,9 +173,6 @@ class KeyManager:
         """Return the live gate's hard negatives, or the demo gate's if that fits the base model."""
         network = self.live_gate() or self._deserialize(read_shipped_gate())
         return network.hard_negatives if network else []
-
-    def _live_routes(self) -> Routes:
-        return {key.digest: key.adapter for key in self.store.list_all() if key.status == "live"}
 
     def _live_gate_works(self, progress: ProgressCallback) -> bool:
         routes = self._live_routes()
@@ -265,20 +191,3 @@ class KeyManager:
 
     def _deserialize(self, content: bytes) -> GateNetwork | None:
         return deserialize_gate(content, self._trainer.base_ref, self._trainer.hidden_size)
-
-    @contextmanager
-    def _change_lock(self, progress: ProgressCallback) -> Iterator[None]:
-        """Allow one change at a time, across threads and processes.
-
-        The operating system releases the lock of a process that is killed.
-        """
-        lock = FileLock(self.database.with_name(".gate.lock"))
-        while not lock.is_locked:
-            try:
-                lock.acquire(timeout=_LOCK_POLL_SECONDS)
-            except Timeout:
-                progress("Waiting for another change to finish", None)
-        try:
-            yield
-        finally:
-            lock.release()

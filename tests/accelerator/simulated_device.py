@@ -18,7 +18,7 @@ import torch
 import torchgen
 import yaml
 
-from locket_app.engine.base_lm import _import_bitsandbytes_offline
+from locket_app.engine.bitsandbytes_import import import_bitsandbytes
 from locket_app.engine.device import DeviceProfile
 
 NAME = "sim"
@@ -209,7 +209,7 @@ def _register(run_operation):
         operation = getattr(getattr(aten, name), overload or "default")
         aten_library.impl(operation, partial(run_operation, operation), "PrivateUse1")
 
-    _import_bitsandbytes_offline()
+    import_bitsandbytes()
     import bitsandbytes
 
     bitsandbytes.supported_torch_devices.add(NAME)

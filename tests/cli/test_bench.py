@@ -12,6 +12,7 @@ from locket_app.evals.bench import baselines, measurements, suite
 from locket_app.evals.bench.measurements import (
     BandwidthLimit,
     FirstTokenLatency,
+    ServerTimes,
     Throughput,
     TimedAnswers,
     TimedTokens,
@@ -38,17 +39,18 @@ RESULTS = BenchResults(
         peft_by_float_dtype={"bfloat16": 12, "float32": 16},
     ),
     bandwidth_limit=BandwidthLimit(bytes_per_second=30e9, weight_bytes=400_000_000),
-    locket_answers=TimedAnswers(0.5, ["a", "b", "c"]),
-    llama_answers={
-        "Q8_0": TimedAnswers(1.0, ["a", "b", "c"]),
-        "Q4_0": TimedAnswers(0.75, ["a", "x", "c"]),
-        "F16": TimedAnswers(3.0, ["a"]),
+    locket_times=ServerTimes(TimedAnswers(0.5, ["a", "b", "c"]), prefill_seconds=1.0),
+    llama_times={
+        "Q8_0": ServerTimes(TimedAnswers(1.0, ["a", "b", "c"]), prefill_seconds=1.5),
+        "Q4_0": ServerTimes(TimedAnswers(0.75, ["a", "x", "c"]), prefill_seconds=2.0),
+        "F16": ServerTimes(TimedAnswers(3.0, ["a"]), prefill_seconds=4.0),
     },
     first_token=FirstTokenLatency(milliseconds=200, gate_fraction=0.01, switch_ratio=1.02),
     last_turn_ratio=0.6,
     throughput=Throughput(sequential=20, concurrent=70),
     first_start={"first_answer_s": 19, "resident_mb": 1300},
     later_start={"first_answer_s": 15, "resident_mb": 1200, "adapter_over_file": 2.5},
+    import_seconds=10,
 )
 
 
@@ -144,11 +146,12 @@ def test_derived_fields_follow_their_definitions():
         "bandwidth_gb_s": 30,
         "weights_mb": 400,
         "whole_answer_s": {"locket": 0.5, "llama_server": 0.75},
+        "prefill_s": {"locket": 1.0, "llama_server": 1.5},
         "llama_server_fastest": "Q4_0",
         "llama_server": {
-            "Q8_0": {"seconds": 1.0, "answers": 3, "same_answers": 3},
-            "Q4_0": {"seconds": 0.75, "answers": 3, "same_answers": 2},
-            "F16": {"seconds": 3.0, "answers": 1, "same_answers": 1},
+            "Q8_0": {"seconds": 1.0, "answers": 3, "same_answers": 3, "prefill_s": 1.5},
+            "Q4_0": {"seconds": 0.75, "answers": 3, "same_answers": 2, "prefill_s": 2.0},
+            "F16": {"seconds": 3.0, "answers": 1, "same_answers": 1, "prefill_s": 4.0},
         },
         "first_token_ms": 200,
         "gate_share_of_first_token": 0.01,
@@ -159,6 +162,7 @@ def test_derived_fields_follow_their_definitions():
         "resident_mb": 1300,
         "adapter_memory_over_file": 2.5,
         "start_to_first_answer_s": {"first": 19, "later": 15},
+        "import_s": 10,
     }
 
 
@@ -245,17 +249,21 @@ def test_the_table_shows_each_result_beside_its_target():
     rows = build_rows(RESULTS.to_json())
     assert [(row.result, row.target, row.met) for row in rows] == [
         ("48.0 tokens/s", "", ""),
+        ("64%", ">= 70%", "no"),
         ("12.0x", ">= 8.0x", "yes"),
-        ("3.0x", ">= 2.0x", "yes"),
+        ("3.0x", ">= 3.5x", "no"),
+        ("1.50x", ">= 2.00x", "no"),
         ("1.50x", ">= 1.00x", "yes"),
         ("1.0%", "<= 5.0%", "yes"),
         ("1.02x", "<= 1.05x", "yes"),
         ("0.60x", "<= 1.50x", "yes"),
         ("3.50x", ">= 3.00x", "yes"),
-        ("1,300 MB", "<= 1,500 MB", "yes"),
+        ("0.93x", ">= 1.50x", "no"),
+        ("1,300 MB", "<= 1,000 MB", "no"),
         ("2.5x", "<= 3.0x", "yes"),
         ("19.0 s", "<= 20.0 s", "yes"),
         ("15.0 s", "<= 20.0 s", "yes"),
+        ("1.50x", "<= 1.30x", "no"),
     ]
 
 
@@ -263,13 +271,17 @@ def test_the_table_shows_each_result_beside_its_target():
     ("field", "on_target", "past_target", "measure"),
     [
         ("decode_tok_s.peft_nf4", 6, 6.01, "PEFT in NF4"),
-        ("decode_tok_s.peft_best", 24, 24.01, "PEFT's best"),
-        ("whole_answer_s.llama_server", 0.5, 0.49, "llama-server"),
+        ("decode_tok_s.bandwidth_limit", 68.5, 68.6, "Decode speed vs"),
+        ("decode_tok_s.peft_best", 13.7, 13.8, "PEFT at its best"),
+        ("whole_answer_s.llama_server", 1, 0.99, "Whole-answer"),
+        ("prefill_s.llama_server", 1, 0.99, "Prefill"),
+        ("throughput_tok_s.eight", 112.5, 112.4, "eight clients vs the bandwidth"),
+        ("import_s", 11.6, 11.5, "importing"),
         ("gate_share_of_first_token", 0.05, 0.051, "Gate"),
         ("switch_over_stay", 1.05, 1.06, "switched"),
         ("turn_10_over_1", 1.5, 1.51, "turn 10"),
         ("throughput_8_over_1", 3, 2.99, "Throughput"),
-        ("resident_mb", 1500, 1501, "Resident memory"),
+        ("resident_mb", 1000, 1001, "Resident memory"),
         ("adapter_memory_over_file", 3, 3.01, "extra adapter"),
         ("start_to_first_answer_s.first", 20, 20.1, "new home"),
         ("start_to_first_answer_s.later", 20, 20.1, "later starts"),
@@ -281,17 +293,31 @@ def test_a_figure_past_its_target_fails_only_its_own_row(field, on_target, past_
         group, _, name = field.rpartition(".")
         fields = results[group] if group else results
         fields[name] = value
-        return [row.measure for row in build_rows(results) if row.met == "no"]
+        return {row.measure for row in build_rows(results) if row.met == "no"}
 
-    assert list_missed_measures(on_target) == []
-    (missed_measure,) = list_missed_measures(past_target)
+    (missed_measure,) = list_missed_measures(past_target) - list_missed_measures(on_target)
     assert measure in missed_measure
 
 
-def test_without_llama_server_its_row_has_no_verdict():
-    results = replace(RESULTS, llama_answers={}).to_json()
+def test_without_llama_server_its_rows_have_no_verdict():
+    results = replace(RESULTS, llama_times={}).to_json()
     assert results["whole_answer_s"]["llama_server"] is None
     assert results["llama_server_fastest"] is None
-    (row,) = [row for row in build_rows(results) if "llama-server" in row.measure]
-    assert row.result == "not measured"
-    assert row.met == ""
+    rows = [row for row in build_rows(results) if "llama-server" in row.measure]
+    assert [(row.result, row.met) for row in rows] == [("not measured", "")] * 2
+
+
+def test_peft_in_nf4_counts_as_its_best_where_it_is_the_fastest():
+    speeds = replace(RESULTS.decode_speeds, peft_nf4=24)
+    rows = build_rows(replace(RESULTS, decode_speeds=speeds).to_json())
+    (row,) = [row for row in rows if "at its best" in row.measure]
+    assert (row.result, row.details) == ("2.0x", "PEFT: 24.0 tokens/s in NF4")
+
+
+def test_the_long_question_just_reaches_its_length(tiny_base):
+    question = measurements.make_long_question(tiny_base)
+    lengths = [
+        len(tiny_base.encode_prompt([{"role": "user", "content": text}]))
+        for text in (question.rpartition(" ")[0], question)
+    ]
+    assert lengths[0] < 256 <= lengths[1]

@@ -140,7 +140,8 @@ def test_bench(monkeypatch, short_bench):
     shutil.copytree(STORED / "v1" / "home", "home")
     figures = {"first_answer_s": 1.0, "resident_mb": 1.0, "adapter_over_file": 1.0}
     monkeypatch.setattr(bench, "measure_startup", lambda *arguments: figures)
+    monkeypatch.setattr(bench, "time_imports", lambda: 1.0)
     monkeypatch.setattr(
-        bench.baselines, "time_llama_server", lambda *arguments: {"Q8_0": (1.0, ["Hi"])}
+        bench.baselines, "time_llama_server", lambda *arguments: {"Q8_0": ((1.0, ["Hi"]), 1.0)}
     )
     assert_has_pinned_fields("bench", run_json("bench", "--json"))

@@ -13,15 +13,15 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from locket_app.core.errors import UnavailableError
 from locket_app.engine.cpu import kernel
-from locket_app.engine.cpu.model_runner import CpuModelRunner
+from locket_app.engine.cpu.nf4 import round_to_nf4
 from locket_app.engine.cpu.packed_linear import PackedLinear, pack_int8, pack_nf4
+from locket_app.engine.cpu_model_runner import CpuModelRunner
 from locket_app.engine.kv_cache import KVCache
 from locket_app.engine.model_runner import (
     ScheduledSequence,
     TorchModelRunner,
     extract_lora_weights,
 )
-from locket_app.engine.nf4 import round_to_nf4
 from tests.damage import DAMAGE
 
 # Saves the outputs of two layers, whose inputs and weights depend on the seed alone.

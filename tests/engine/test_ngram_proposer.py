@@ -10,7 +10,8 @@ def test_the_draft_follows_the_longest_match():
 
 def test_there_is_no_draft_without_a_match_or_a_budget():
     assert propose_draft_tokens([1, 2, 3], max_draft_tokens=3) == []
-    assert propose_draft_tokens([1, 1], max_draft_tokens=0) == []
+    assert propose_draft_tokens([1, 2, 3, 2], max_draft_tokens=3) == []
+    assert propose_draft_tokens([1, 1, 1], max_draft_tokens=0) == []
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=30), st.integers(-1, 5))

@@ -1,4 +1,5 @@
 from threading import Event
+from dataclasses import replace
 from types import SimpleNamespace
 
 from locket_app.engine.generation import GenerationRequest
@@ -16,6 +17,8 @@ def test_keyless_conversations_evict_only_each_other():
         priority = Priority.KEY_HOLDER if client == "holder" else Priority.KEYLESS
         request = GenerationRequest(ADAPTER, [1], 1, [QUESTION], client, priority=priority)
         cache.put(request, ANSWER["content"], SimpleNamespace(nbytes=10, tokens=[1]))
+    too_large = replace(request, client="too large")
+    cache.put(too_large, ANSWER["content"], SimpleNamespace(nbytes=21, tokens=[1]))
 
     def is_cached(client):
         next_turn = GenerationRequest(ADAPTER, [1, 2], 1, [QUESTION, ANSWER, QUESTION], client)
@@ -28,5 +31,5 @@ def test_running_keyless_requests_evict_no_key_holder():
     cache = PrefixCache(100)
     request = GenerationRequest(ADAPTER, [1], 1, [QUESTION], "holder")
     cache.put(request, ANSWER["content"], SimpleNamespace(nbytes=90, tokens=[1]))
-    assert not cache.make_keyless_room(1000)
+    cache.make_keyless_room(1000)
     assert cache.clear()

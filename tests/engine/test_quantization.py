@@ -6,8 +6,8 @@ from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 from bitsandbytes.nn import Linear4bit
 
 from locket_app.engine.base_lm import load_base
+from locket_app.engine.cpu.nf4 import round_to_nf4
 from locket_app.engine.int8_training import RotatedInt8Linear
-from locket_app.engine.nf4 import round_to_nf4
 from locket_app.engine.quantization import fastest_training_storage
 
 needs_avx2 = pytest.mark.skipif(fastest_training_storage() == "float32", reason="needs AVX2")

@@ -1,5 +1,6 @@
 """Batching, speculative decoding and the prefix cache change no answer and mix up no callers."""
 
+import math
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -102,7 +103,7 @@ def test_the_repetition_penalty_changes_only_its_own_request_even_with_draft_tok
     assert num_changed > 0
 
 
-@pytest.mark.parametrize("num_correct", [0, 2, 5])
+@pytest.mark.parametrize("num_correct", [0, 2, 3])
 def test_correct_draft_tokens_save_passes_and_wrong_ones_change_nothing(
     base, lora_manager, monkeypatch, num_correct
 ):
@@ -119,7 +120,7 @@ def test_correct_draft_tokens_save_passes_and_wrong_ones_change_nothing(
         (stream,) = run_to_completion(Scheduler(base, prefix_cache_bytes=0), request)
     assert final_text(stream) == reference_text(base, request)
     # Prefill gives the first token. Each later pass gives its correct drafts and one token more.
-    assert len(pass_sizes) == 1 + 18 // (num_correct + 1)
+    assert len(pass_sizes) == 1 + math.ceil(18 / (num_correct + 1))
 
 
 @pytest.mark.parametrize("difference", [None, "adapter", "cache salt", "client", "history"])

@@ -1,7 +1,10 @@
+import pytest
 import safetensors.torch
 import torch
+from transformers import AutoModelForCausalLM
 
 from locket_app.engine.base_lm import load_base
+from tests import tiny
 from tests.damage import DAMAGE
 
 
@@ -29,3 +32,19 @@ def test_the_cached_weights_are_reused_and_a_damaged_file_is_rebuilt(
 
     monkeypatch.delattr("locket_app.engine.weight_cache.pack_nf4")  # only the cache can work
     assert torch.equal(load_and_compute_logits(), expected)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma2"])
+def test_tied_embeddings_are_read_from_the_lm_head(tmp_path, architecture):
+    ref = tiny.make_model(tmp_path, architecture)
+    model = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)
+    model.config.tie_word_embeddings = True
+    model.lm_head.weight = model.get_input_embeddings().weight
+    model.save_pretrained(tmp_path)
+
+    packed_model = load_base(ref).model
+    input_ids = torch.randperm(512).view(2, 256)
+    expected = model.get_input_embeddings()(input_ids)
+    errors = (packed_model.get_input_embeddings()(input_ids) - expected).norm(dim=-1)
+    assert (errors <= 0.01 * expected.norm(dim=-1)).all()
+    assert max(parameter.numel() for parameter in packed_model.parameters()) == 64  # the norms

@@ -9,7 +9,7 @@ from locket_app.engine.cpu.intrinsics import Pointer, bitcast, jit
 
 _LOG2_E = np.float32(math.log2(math.e))
 _LN_2 = np.float32(math.log(2))
-_MAX_EXPONENT = np.float32(80)
+_MAX_EXPONENT = float32(80)
 _EXP_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in reversed(range(7)))
 # GELU's tanh approximation is x * sigmoid(x * (_GELU_LINEAR + _GELU_CUBIC * x**2)).
 _GELU_LINEAR = np.float32(2 * math.sqrt(2 / math.pi))

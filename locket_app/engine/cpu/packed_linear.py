@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from locket_app.engine.cpu.kernel import run_kernel
+from locket_app.engine.cpu.nf4 import quantize_to_nf4, round_to_nf4
 from locket_app.engine.cpu.structs import BLOCK_SIZE, LINEAR, MAX_NF4_LEVEL, PANEL_WIDTH
-from locket_app.engine.nf4 import quantize_to_nf4, round_to_nf4
 
 _MAX_INT8_LEVEL = 127
 _SCALE_BYTES = 4 * PANEL_WIDTH
@@ -61,6 +61,26 @@ class PackedLinear(nn.Linear):
         return outputs
 
 
+class TiedEmbedding(nn.Module):
+    """Reads a token's embedding out of the int8 LM head, which is tied to the embedding table."""
+
+    def __init__(self, lm_head: PackedLinear, embed_scale: float) -> None:
+        super().__init__()
+        blocks = lm_head.packed.numpy()
+        self._scales = blocks[..., :_SCALE_BYTES].view(np.float32)
+        self._pairs = blocks[..., _SCALE_BYTES:].view(np.uint16)
+        self._hidden_size = lm_head.in_features
+        self._embed_scale = np.float32(embed_scale)
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        panels, lanes = np.divmod(input_ids.reshape(-1).numpy(), PANEL_WIDTH)
+        pairs = self._pairs.reshape(*self._pairs.shape[:2], -1, PANEL_WIDTH)[panels, :, :, lanes]
+        scales = self._scales[panels, :, lanes] * self._embed_scale
+        rows = np.ascontiguousarray(pairs).view(np.int8) * scales[..., None]
+        embeddings = torch.from_numpy(rows).flatten(1)[:, : self._hidden_size].contiguous()
+        return embeddings.view(*input_ids.shape, self._hidden_size)
+
+
 @torch.no_grad()
 def convert_linears_to_int8(model: nn.Module) -> None:
     """Replace the linear layers of a float32 model on the CPU. It then has no backward pass."""
@@ -85,7 +105,8 @@ def pack_nf4(weight: Tensor) -> Tensor:
 
 
 def pack_int8(weight: Tensor) -> Tensor:
-    return torch.cat([_pack_int8_rows(rows) for rows in weight.detach().split(_ROWS_PER_CHUNK)])
+    chunks = torch.split(weight.detach(), _ROWS_PER_CHUNK)
+    return torch.cat([_pack_int8_rows(rows) for rows in chunks])
 
 
 def _pack_int8_rows(rows: Tensor) -> Tensor:

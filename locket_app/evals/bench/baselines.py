@@ -5,9 +5,12 @@ import secrets
 import shutil
 import subprocess
 import time
+import timeit
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import httpx
@@ -27,10 +30,13 @@ from locket_app.engine.lora_manager import LoRAManager
 from locket_app.engine.pretrained import load_pretrained
 from locket_app.evals.bench.measurements import (
     DECODE_TOKENS,
+    NUM_PREFILLS,
     NUM_WHOLE_ANSWERS,
     WHOLE_ANSWER_TOKENS,
+    ServerTimes,
     TimedAnswers,
     TimedTokens,
+    make_long_question,
 )
 from locket_app.evals.bench.workload import find_free_port, make_record_questions
 from locket_app.store.demo_adapters import is_demo_adapter
@@ -99,8 +105,8 @@ def time_peft_decoding(base: BaseLM, model: Any, question: str) -> TimedTokens:
 
 def time_llama_server(
     home: Home, adapter_name: str, original: Manifest, progress: ProgressCallback
-) -> dict[str, TimedAnswers]:
-    """Time llama-server's whole answers in each GGUF quantization.
+) -> dict[str, ServerTimes]:
+    """Time llama-server's whole answers and prefill in each GGUF quantization.
 
     Return an empty dict if llama-server is not installed, or cannot run this model and adapter.
     The GGUF files are written into `home`, so pass a temporary copy. `original` is the adapter's
@@ -124,14 +130,16 @@ def time_llama_server(
     write_adapter(base, adapter, home.root / _ADAPTER_FILE)
     questions = make_record_questions()[:NUM_WHOLE_ANSWERS]
     prompts = [_encode_question(base, question) for question in questions]
-    results: dict[str, TimedAnswers] = {}
+    long_prompt = _encode_question(base, make_long_question(base))
+    results: dict[str, ServerTimes] = {}
     for quantization in _GGUF_QUANTIZATIONS:
         progress(f"Timing llama-server in {quantization}", None)
         write_base_model(base, home.root / _BASE_FILE, quantization)
-        best_seconds = min((result.mean_seconds for result in results.values()), default=math.inf)
+        best_seconds = min((run.answers.mean_seconds for run in results.values()), default=math.inf)
         try:
             with _run_llama_server(executable, home.root) as client:
-                results[quantization] = _time_answers(client, prompts, _MAX_SLOWDOWN * best_seconds)
+                answers = _time_answers(client, prompts, _MAX_SLOWDOWN * best_seconds)
+                results[quantization] = ServerTimes(answers, _time_prefill(client, long_prompt))
         except (httpx.HTTPError, UnavailableError):  # the other figures are still worth having
             progress(f"llama-server failed in {quantization}, which is left out", None)
     return results
@@ -150,6 +158,11 @@ def _time_answers(
         if mean_seconds > max_mean_seconds:
             break
     return TimedAnswers(mean_seconds, texts)
+
+
+def _time_prefill(client: httpx.Client, prompt: list[int]) -> float:
+    request_first_token = partial(_request_completion, client, prompt, max_tokens=1)
+    return median(timeit.repeat(request_first_token, number=1, repeat=NUM_PREFILLS))
 
 
 @contextmanager
@@ -212,10 +225,12 @@ def wait_until_healthy(server: "subprocess.Popen[bytes]", client: httpx.Client) 
     raise UnavailableError("llama-server did not start.")
 
 
-def _request_completion(client: httpx.Client, prompt: list[int]) -> str:
+def _request_completion(
+    client: httpx.Client, prompt: list[int], max_tokens: int = WHOLE_ANSWER_TOKENS
+) -> str:
     body = {
         "prompt": prompt,
-        "n_predict": WHOLE_ANSWER_TOKENS,
+        "n_predict": max_tokens,
         "cache_prompt": False,  # Locket too reuses nothing from another conversation
         "samplers": ["top_k"],
         "top_k": 1,  # greedy

@@ -21,6 +21,8 @@ DECODE_QUESTIONS = OPEN_QUESTIONS[:3]
 DECODE_TOKENS = 32
 NUM_WHOLE_ANSWERS = 8
 WHOLE_ANSWER_TOKENS = 48
+PREFILL_TOKENS = 256
+NUM_PREFILLS = 3
 
 _NUM_FIRST_TOKEN_QUESTIONS = 16
 
@@ -48,6 +50,13 @@ class TimedAnswers(NamedTuple):
 
     mean_seconds: float
     texts: list[str]
+
+
+class ServerTimes(NamedTuple):
+    """The times that Locket and llama-server are compared on."""
+
+    answers: TimedAnswers
+    prefill_seconds: float
 
 
 @dataclass(frozen=True)
@@ -106,6 +115,23 @@ def time_whole_answers(client: BenchClient) -> TimedAnswers:
         for question in questions
     ]
     return TimedAnswers((time.perf_counter() - started_at) / len(texts), texts)
+
+
+def make_long_question(base: BaseLM) -> str:
+    """Return a question whose prompt has `PREFILL_TOKENS` tokens, or the fewest above that."""
+    words = cycle(" ".join(OPEN_QUESTIONS).split())
+    question = next(words)
+    while len(base.encode_prompt([{"role": "user", "content": question}])) < PREFILL_TOKENS:
+        question += f" {next(words)}"
+    return question
+
+
+def time_prefill(client: BenchClient) -> float:
+    """Return the median seconds from a long question to its first token."""
+    engine = client.service.engine
+    question = engine.run(lambda: make_long_question(engine.base))
+    replies = [client.ask(client.main_adapter, question, 1) for _ in range(NUM_PREFILLS)]
+    return median(map(_get_first_token_ms, replies)) / 1000
 
 
 def measure_first_token(client: BenchClient) -> FirstTokenLatency:
@@ -195,10 +221,13 @@ def measure_bandwidth_limit(base: BaseLM) -> BandwidthLimit:
 
 
 def count_weight_bytes(model: torch.nn.Module) -> int:
-    """Return the bytes that one forward pass reads: those of the linear layers' weights."""
+    """Return the bytes of the linear layers' weights, which one forward pass reads.
+
+    The CPU kernel's weights count as 8 bits each, which is the limit that its targets refer to.
+    """
     total = 0
     for module in model.modules():
-        if isinstance(module, PackedLinear):  # int8, stored outside the empty `weight`
+        if isinstance(module, PackedLinear):
             total += module.in_features * module.out_features
         elif isinstance(module, torch.nn.Linear):
             total += module.weight.nbytes

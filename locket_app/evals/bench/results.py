@@ -6,8 +6,8 @@ from typing import Any
 from locket_app.evals.bench.measurements import (
     BandwidthLimit,
     FirstTokenLatency,
+    ServerTimes,
     Throughput,
-    TimedAnswers,
 )
 
 FORMAT_VERSION = 1
@@ -33,15 +33,16 @@ class BenchResults:
     precision: str
     decode_speeds: DecodeSpeeds
     bandwidth_limit: BandwidthLimit
-    locket_answers: TimedAnswers
+    locket_times: ServerTimes
     # By GGUF quantization. It is empty if llama-server did not run.
-    llama_answers: dict[str, TimedAnswers]
+    llama_times: dict[str, ServerTimes]
     first_token: FirstTokenLatency
     last_turn_ratio: float
     throughput: Throughput
     # The figures of the module `startup`. The first start has no caches, and the later one has.
     first_start: dict[str, float]
     later_start: dict[str, float]
+    import_seconds: float  # of torch, transformers and gradio alone
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -67,6 +68,7 @@ class BenchResults:
                 "first": self.first_start["first_answer_s"],
                 "later": self.later_start["first_answer_s"],
             },
+            "import_s": self.import_seconds,
         }
 
     def _format_decoding(self) -> dict[str, Any]:
@@ -88,19 +90,29 @@ class BenchResults:
 
     def _format_whole_answers(self) -> dict[str, Any]:
         llama_runs = {}
-        for quantization, (mean_seconds, llama_texts) in self.llama_answers.items():
+        for quantization, (
+            (mean_seconds, llama_texts),
+            prefill_seconds,
+        ) in self.llama_times.items():
             # A slow quantization is cut short, so it may have fewer answers than Locket.
-            text_pairs = zip(self.locket_answers.texts, llama_texts, strict=False)
+            text_pairs = zip(self.locket_times.answers.texts, llama_texts, strict=False)
             llama_runs[quantization] = {
                 "seconds": mean_seconds,
                 "answers": len(llama_texts),
                 "same_answers": sum(ours == theirs for ours, theirs in text_pairs),
+                "prefill_s": prefill_seconds,
             }
         fastest = min(llama_runs, key=lambda name: llama_runs[name]["seconds"], default=None)
         return {
             "whole_answer_s": {
-                "locket": self.locket_answers.mean_seconds,
+                "locket": self.locket_times.answers.mean_seconds,
                 "llama_server": llama_runs[fastest]["seconds"] if fastest else None,
+            },
+            "prefill_s": {
+                "locket": self.locket_times.prefill_seconds,
+                "llama_server": min(
+                    (run["prefill_s"] for run in llama_runs.values()), default=None
+                ),
             },
             "llama_server_fastest": fastest,
             "llama_server": llama_runs,

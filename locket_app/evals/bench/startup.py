@@ -10,6 +10,16 @@ from locket_app.core.processes import build_child_environment
 from locket_app.core.settings import Settings
 
 
+def time_imports() -> float:
+    """Return the seconds that a new process needs to import the three largest libraries."""
+    program = "import torch, transformers, gradio; print(flush=True)"
+    started_at = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-P", "-c", program], stdout=subprocess.PIPE) as child:
+        assert child.stdout is not None
+        child.stdout.readline()
+        return time.perf_counter() - started_at
+
+
 def measure_startup(
     settings: Settings, num_extra_adapters: int, worker_module: str
 ) -> dict[str, float]:

@@ -8,7 +8,7 @@ from locket_app.core.progress import ProgressCallback
 from locket_app.core.settings import Settings
 from locket_app.evals.bench import baselines, measurements
 from locket_app.evals.bench.results import BenchResults, DecodeSpeeds
-from locket_app.evals.bench.startup import measure_startup
+from locket_app.evals.bench.startup import measure_startup, time_imports
 from locket_app.evals.bench.workload import BenchClient, copy_home_temporarily
 from locket_app.serving.chat_service import ChatService
 from locket_app.store.home import Home
@@ -33,6 +33,7 @@ def run_bench(
         # Start-up is measured first, while this process is still small and idle.
         progress("Timing the server's start, without its caches and then with them", None)
         first_start = measure_startup(settings, 0, worker_module)
+        import_seconds = time_imports()
         later_start = measure_startup(settings, _NUM_EXTRA_ADAPTERS, worker_module)
 
         client = BenchClient(ChatService(settings, progress))
@@ -45,9 +46,11 @@ def run_bench(
         throughput = measurements.measure_throughput(client)
         bandwidth_limit = engine.run(partial(measurements.measure_bandwidth_limit, engine.base))
         decode_speeds = _compare_decode_speeds(client, progress)
-        locket_answers = measurements.time_whole_answers(client)
+        locket_times = measurements.ServerTimes(
+            measurements.time_whole_answers(client), measurements.time_prefill(client)
+        )
         original = manifests[client.main_adapter]
-        llama_answers = baselines.time_llama_server(
+        llama_times = baselines.time_llama_server(
             home_copy, client.main_adapter, original, progress
         )
 
@@ -58,13 +61,14 @@ def run_bench(
         precision=engine.base.precision,
         decode_speeds=decode_speeds,
         bandwidth_limit=bandwidth_limit,
-        locket_answers=locket_answers,
-        llama_answers=llama_answers,
+        locket_times=locket_times,
+        llama_times=llama_times,
         first_token=first_token,
         last_turn_ratio=last_turn_ratio,
         throughput=throughput,
         first_start=first_start,
         later_start=later_start,
+        import_seconds=import_seconds,
     )
     return results.to_json()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from locket_app.engine.cpu.kernel import run_kernel
 from locket_app.engine.cpu.packed_linear import PackedLinear
@@ -34,7 +34,7 @@ def fits_cpu_kernel(model: Any) -> bool:
 
 
 class CpuModelRunner(ModelRunner):
-    """Describes the model and each batch to the kernel, as the structs of `structs`."""
+    """Describes the model and each batch to the kernel, as the structs in `cpu.structs`."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
@@ -130,7 +130,7 @@ class CpuModelRunner(ModelRunner):
         return np.array(entries, LORA)
 
 
-def _require_kernel_layout(linear: nn.Module, lora_a: Tensor, lora_b: Tensor) -> None:
+def _require_kernel_layout(linear: Any, lora_a: Tensor, lora_b: Tensor) -> None:
     """Raise unless the matrices are as `extract_lora_weights` leaves them."""
     rank, out_features = lora_b.shape
     if not (
