@@ -1,6 +1,7 @@
 """The KV cache of one sequence, which grows as needed."""
 
 import math
+import mmap
 from typing import NamedTuple
 
 import torch
@@ -55,7 +56,9 @@ class KVCache:
 
     def reserve_blocks(self, num_new: int, shape: KVCacheShape) -> list[Tensor]:
         """Return the blocks for `cpu.paged_attention`, with room for `num_new` more tokens."""
-        block_size = 2 * KV_BLOCK_TOKENS * math.prod(shape)
+        block_bytes = 2 * KV_BLOCK_TOKENS * math.prod(shape) * torch.bfloat16.itemsize
         while len(self._buffers) * KV_BLOCK_TOKENS < len(self.tokens) + num_new:
-            self._buffers.append(torch.zeros(block_size, dtype=torch.bfloat16))
+            # These are pages of its own. The C heap would keep a freed block between its others.
+            zeroed_pages = mmap.mmap(-1, block_bytes, access=mmap.ACCESS_COPY)
+            self._buffers.append(torch.frombuffer(zeroed_pages, dtype=torch.bfloat16))
         return self._buffers
