@@ -45,6 +45,8 @@ WeightFormat = Literal["auto", "nf4", "trainable", "float32", "plain"]
 # The peak memory of loading on a CPU, as a multiple of the size of the 16-bit weight files.
 MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0, "float32": 4.0, "plain": 4.0}
 
+CPU_KERNEL_PRECISION = "NF4 weights, int16 activations"
+
 _ANSWER_MARKER = "ANSWER"
 # oneDNN compiles a kernel for each new batch shape, which takes longer than a tiny model's matmuls.
 _MIN_WIDTH_FOR_NARROW_TYPES = 256
@@ -242,7 +244,7 @@ def _load_model(
     if weight_format == "nf4":
         return _load_with_bitsandbytes(folder, profile.device, torch.bfloat16)
     if weight_format == "auto":
-        return load_packed_model(ref, folder, cache_folder), "NF4 weights, int16 activations"
+        return load_packed_model(ref, folder, cache_folder), CPU_KERNEL_PRECISION
     model = load_pretrained(AutoModelForCausalLM, folder, dtype="auto")
     storage: CpuStorage = "float32"
     if weight_format == "trainable" and model.config.hidden_size >= _MIN_WIDTH_FOR_NARROW_TYPES:

@@ -41,7 +41,15 @@ from locket_app.training.packing import pack
 from locket_app.training.tokenization import tokenize_conversation
 from locket_app.training.trainable_adapter import TrainableAdapter, compute_logits
 
-_REPORTED_PACKAGES = ("locket-app", "torch", "transformers", "peft", "bitsandbytes", "numba", "gradio")
+_REPORTED_PACKAGES = (
+    "locket-app",
+    "torch",
+    "transformers",
+    "peft",
+    "bitsandbytes",
+    "numba",
+    "gradio",
+)
 _ANSWER_TOKENS = 32
 
 

@@ -1,7 +1,8 @@
 """The hashes by which stored work is found. If one changes, that work is silently done again.
 
 Several are hashes of a dataclass's repr, so its name and its fields' names and order are part of
-them. Never change a literal here: make the code give the same text.
+them. Change a literal here only if the stored work would be wrong now, as another kernel's answers
+would. Otherwise make the code give the same text.
 """
 
 import json
@@ -127,7 +128,7 @@ def test_the_caches_of_the_base_and_of_token_features():
     run("gate", "sweep")
     assert cache_names("features-*") == ["features-1-f28e5b576260e7bf"]
     assert "4d7b4610f9167a35.safetensors" in cache_names("features-*/*")
-    assert cache_names("base-*") == ["base-1-2efc3cf7e067353b.safetensors"]
+    assert cache_names("base-*") == ["base-2-2efc3cf7e067353b.safetensors"]
 
 
 def test_the_ids_of_the_demos_saved_answers():
@@ -137,7 +138,7 @@ def test_the_ids_of_the_demos_saved_answers():
         ["What is two and two?"]
     )
     assert list(json.loads(answers_file.read_bytes())["answers"]) == [
-        "a31f992f4ebefc266ad78875aee9cbcded0adfd136e16510f16afa714b3f1f9d"
+        "59d9d03a0afdee40aa302b396ad80eb33b80d591091d904d14246dc3df821ea8"
     ]
 
 

@@ -1,5 +1,5 @@
-from threading import Event
 from dataclasses import replace
+from threading import Event
 from types import SimpleNamespace
 
 from locket_app.engine.generation import GenerationRequest
