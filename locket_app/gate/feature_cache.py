@@ -30,7 +30,7 @@ SHARD_SIZE = 512  # tokens in one file
 
 _BATCH_SIZE = 128  # inputs in one forward pass, which is the longest that a chat has to wait
 _MAX_FEATURES_IN_MEMORY = 8192
-# The features of earlier CPU kernels differ only by rounding. A home that lost them would stop
+# The features of earlier CPU kernels differ by a few percent. A home that lost them would stop
 # checking each new gate with the sweep.
 _STORED_PRECISIONS = {CPU_KERNEL_PRECISION: "NF4-rounded weights, packed as int8"}
 
