@@ -34,6 +34,7 @@ from locket_app.store.keys.key_file import (
     read_key_file,
 )
 from locket_app.store.keys.key_store import KeyStore
+from locket_app.store.keys.unconfirmed_keys import UnconfirmedKeys
 from locket_app.store.times import (
     format_timestamp,
     parse_duration,
@@ -249,7 +250,13 @@ def _print_template(options: argparse.Namespace) -> int:
 
 
 def _list(options: argparse.Namespace) -> int:
-    items = KeyStore(resolve_home(options).database).list_by_name()
+    database = resolve_home(options).database
+    items = KeyStore(database).list_by_name()
+    if names := UnconfirmedKeys(database).find_live_names(items):
+        print_status(
+            f"These keys are live, but the page may never have shown them: {', '.join(names)}. "
+            "Rotate each one to get a new key, or revoke it."
+        )
     if options.json:
         keys = [
             {

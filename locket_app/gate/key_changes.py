@@ -6,7 +6,8 @@ training and never waits for one: `KeyStore` does those alone.
 
 A new key cannot be shown later, because only its digest is stored. So `add` and `rotate` can pass
 it to `show` just before that transaction. A process that is killed then leaves a shown key that
-does not work, and never a live key that nobody has.
+does not work, and never a live key that nobody has. The page can show a key only afterwards, so
+its `show` records the key as unconfirmed.
 """
 
 from abc import ABC, abstractmethod
@@ -27,6 +28,7 @@ from locket_app.store.key_events import KeyAction
 from locket_app.store.keys.enrolment import KeyRules, check_entries
 from locket_app.store.keys.key_file import KeyEntry
 from locket_app.store.keys.key_store import KeyStore, StoredKey
+from locket_app.store.keys.unconfirmed_keys import UnconfirmedKeys
 
 _LOCK_POLL_SECONDS = 0.3
 
@@ -39,6 +41,7 @@ class KeyChanges(ABC):
         self.database = database
         self.rules = rules
         self.store = KeyStore(database)
+        self.unconfirmed_keys = UnconfirmedKeys(database)
 
     @abstractmethod
     def train_gate_for(

@@ -6,8 +6,11 @@ import sys
 
 import pytest
 
+from locket_app.cli.main import main
 from locket_app.core.errors import UnavailableError
+from locket_app.store.keys.key_file import KeyEntry
 from locket_app.store.keys.key_store import KeyStore
+from locket_app.store.keys.unconfirmed_keys import UnconfirmedKeys
 from tests.tiny import CLINIC_KEY, PAPER_KEY, make_paper_keys
 
 
@@ -66,6 +69,14 @@ def test_a_printed_key_that_cannot_be_stored_is_called_useless(run, monkeypatch)
 
     monkeypatch.setattr(KeyStore, "rotate", fail)
     assert "was not stored, and opens nothing" in run("keys", "rotate", "paper", status=1)
+
+
+def test_the_list_names_a_live_key_that_the_page_may_never_have_shown(home, capsys):
+    (never_stored,) = make_paper_keys(1)
+    entries = [KeyEntry("paper", "clinic", PAPER_KEY), KeyEntry("ann", "clinic", never_stored)]
+    UnconfirmedKeys(home.database).record(entries)
+    assert main(["keys", "list", "--home", str(home.root)]) == 0
+    assert "may never have shown them: paper." in capsys.readouterr().err
 
 
 def test_imported_and_generated_keys_unlock_their_adapters(run, service, tmp_path):

@@ -93,6 +93,31 @@ def test_new_keys_wait_until_they_are_seen_and_a_late_cancel_says_so(client, ser
     assert tab.new_keys == []
 
 
+def test_keys_that_the_app_stored_and_never_showed_are_named_after_a_restart(
+    client, service, serve, owner
+):
+    tab = GateClient(client)
+    tab.issue("ann")
+    tab.confirm_seen()
+    tab.upload(f"name,adapter,secret\nimported,clinic,{make_paper_keys(1)[0]}")
+    tab.press("train")
+    tab.issue("bob")
+    tab.rotate("paper", "1h")
+    assert "never have been shown" not in tab.text  # they are on their way to this page
+
+    restarted_url = serve(service.settings, lambda progress: service, owner)
+    with httpx.Client(base_url=restarted_url, timeout=120) as restarted:
+        restarted.post("owner", content=PASSWORD).raise_for_status()
+        tab = GateClient(restarted)
+        assert "may never have been shown: bob, paper." in tab.text
+        tab.press("revoke", "bob")
+        assert "may never have been shown: paper." in tab.text
+        tab.rotate("paper")
+        tab.confirm_seen()
+        tab.reload()
+        assert "never have been shown" not in tab.text
+
+
 def test_a_visitor_does_not_delete_keys_that_another_tab_has_added(url):
     with httpx.Client(base_url=url, timeout=120) as visitor:
         tab = GateClient(visitor)

@@ -134,16 +134,20 @@ class GateContext:
     def render_tables(self) -> Parts:
         """Render the keys, the gate's versions and the access log, as they are stored now."""
         listings = []
+        unconfirmed_names = []
         versions = []
         log_entries: Iterator[LogEntry] = iter(())
         if key_manager := self.key_manager:
             listings = key_manager.store.list_by_name()
+            unconfirmed_names = key_manager.unconfirmed_keys.find_live_names(
+                listings, about_to_show=self.state.unseen_keys
+            )
             versions = key_manager.versions.list_all()
             log_entries = read_entries(key_manager.database, self.filters.log)
         is_about_person = self.filters.log.source_ids is not None
         return {
             "issue": key_views.render_issue_form(self.rules, self.fingerprint_adapters().values()),
-            "keys": key_views.render_key_list(listings, self.filters.name),
+            "keys": key_views.render_key_list(listings, self.filters.name, unconfirmed_names),
             "versions": training_views.render_versions(versions, self.caller.is_owner),
             "log": log_views.render_entries(log_entries, is_about_person=is_about_person),
         }

@@ -99,7 +99,8 @@ def rotate_key(context: GateContext) -> Iterator[Parts]:
 
     def rotate(progress: ProgressCallback) -> Parts:
         started_at = time.monotonic()
-        entry = key_manager.rotate(key.name, overlap, progress, seen=key.fingerprint)
+        record = key_manager.unconfirmed_keys.record
+        entry = key_manager.rotate(key.name, overlap, progress, seen=key.fingerprint, show=record)
         _keep_until_seen(context, key_manager, [entry])
         message = key_views.describe_rotation(_get_listing(key_manager, key.name))
         return announce_new_gate(key_manager, started_at) | _confirm(key_manager, message)
@@ -190,10 +191,12 @@ def _add_keys(
     """Train the gate on new keys, and store them. A visitor's first keys create a sandbox."""
     started_at = time.monotonic()
     key_manager = context.key_manager or create_sandbox(context.service)
-    added = key_manager.add(entries, action, expires_at, progress)
+    must_be_shown = action is KeyAction.ISSUED  # the user already has the keys that they uploaded
+    record = key_manager.unconfirmed_keys.record if must_be_shown else None
+    added = key_manager.add(entries, action, expires_at, progress, show=record)
     if not context.caller.is_owner:
         context.sandboxes.put(str(context.caller.browser), key_manager)
-    if action is KeyAction.ISSUED:  # the user already has the keys that they uploaded
+    if must_be_shown:
         _keep_until_seen(context, key_manager, added)
     return announce_new_gate(key_manager, started_at) | _confirm(key_manager, "")
 

@@ -72,13 +72,20 @@ def render_issue_form(rules: KeyRules, adapter_fingerprints: Iterable[str]) -> s
     )
 
 
-def render_key_list(listings: Sequence[KeyListing], name_filter: str) -> str:
+def render_key_list(
+    listings: Sequence[KeyListing], name_filter: str, unconfirmed_names: Sequence[str] = ()
+) -> str:
     """Render the stored keys whose names contain `name_filter`, in any letter case."""
     wanted = name_filter.casefold()
     matches = [listing for listing in listings if wanted in listing.key.name.casefold()]
     rows = [_describe_key(listing) for listing in matches[:_MAX_KEYS_SHOWN]]
     return render(
-        _TEMPLATE_FILE, "key_list", rows=rows, num_keys=len(listings), name_filter=name_filter
+        _TEMPLATE_FILE,
+        "key_list",
+        rows=rows,
+        num_keys=len(listings),
+        name_filter=name_filter,
+        unconfirmed_names=unconfirmed_names,
     )
 
 

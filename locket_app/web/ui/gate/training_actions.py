@@ -116,6 +116,8 @@ def forget_seen_outcome(context: GateContext) -> Iterator[Parts]:
     """The page has shown how a task ended, so its new keys need not be kept any longer."""
     task = context.state.task
     if task and task.id == context.form.text("task") and not task.background.is_running:
+        if key_manager := context.key_manager:
+            key_manager.unconfirmed_keys.confirm(context.state.unseen_keys)
         context.state.unseen_keys = []
         task.was_seen = True
     yield {"unseen": ""}
