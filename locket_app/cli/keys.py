@@ -170,7 +170,7 @@ def _print_key_set(entries: list[KeyEntry], *, as_json: bool) -> None:
 
 @contextmanager
 def _warn_if_not_stored(print_keys: _PrintKeys) -> Iterator[_PrintKeys]:
-    """Wrap `print_keys`, so that an error after it says that the printed keys do not work."""
+    """Wrap `print_keys`, so that an error or Ctrl+C says what has become of the new keys."""
     printed: list[KeyEntry] = []
 
     def print_and_remember(entries: list[KeyEntry]) -> None:
@@ -182,6 +182,13 @@ def _warn_if_not_stored(print_keys: _PrintKeys) -> Iterator[_PrintKeys]:
     except LocketError:
         if printed:
             print_status("What was printed above was not stored, and opens nothing.")
+        raise
+    except KeyboardInterrupt:
+        # Whoever stops a rotation must know that the old key, which may have leaked, still works.
+        if printed:
+            print_status("Stopped. `locket keys list` shows whether the printed key was stored.")
+        else:
+            print_status("Stopped. No key was added or rotated.")
         raise
 
 
@@ -299,8 +306,8 @@ def _rotate(options: argparse.Namespace) -> int:
     overlap = parse_duration(options.overlap)
     home = resolve_home(options)
     KeyStore(home.database).require_live(options.name)
-    key_changes = _open_key_changes(options)
     with new_key_printer(as_json=options.json) as show:
+        key_changes = _open_key_changes(options)
         key_changes.rotate(options.name, overlap, make_gate_progress_printer(), show=show)
     print_redeploy_reminder(home)
     return 0

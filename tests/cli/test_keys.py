@@ -71,6 +71,21 @@ def test_a_printed_key_that_cannot_be_stored_is_called_useless(run, monkeypatch)
     assert "was not stored, and opens nothing" in run("keys", "rotate", "paper", status=1)
 
 
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ("locket_app.cli.keys._open_key_changes", "No key was added or rotated"),
+        ("locket_app.store.keys.key_store.KeyStore.rotate", "whether the printed key was stored"),
+    ],
+)
+def test_a_stopped_rotation_says_so(run, monkeypatch, step, message):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(step, interrupt)
+    assert message in run("keys", "rotate", "paper", status=130)
+
+
 def test_the_list_names_a_live_key_that_the_page_may_never_have_shown(home, capsys):
     (never_stored,) = make_paper_keys(1)
     entries = [KeyEntry("paper", "clinic", PAPER_KEY), KeyEntry("ann", "clinic", never_stored)]
