@@ -4,12 +4,14 @@ An erasure or a deletion removes the audits' files, and a running audit must not
 """
 
 import hashlib
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from filelock import Timeout
 
 from locket_app.core.errors import UnavailableError
+from locket_app.core.progress import ProgressCallback, StepMetrics
 from locket_app.evals.audit.report import AdapterStamp
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.home import Home
@@ -20,6 +22,7 @@ from locket_app.store.withdrawn import awaits_removal
 ADAPTER_CHANGED = (
     "An adapter was replaced during the audit, or was erased from or deleted. Run the audit again."
 )
+_CHECK_SECONDS = 1.0
 
 
 def stamp_adapter(home: Home, name: str, manifest: Manifest) -> AdapterStamp:
@@ -56,6 +59,24 @@ class AdapterWatch:
         if self._stamps.setdefault(name, stamp) != stamp:
             raise UnavailableError(ADAPTER_CHANGED)
         return stamp
+
+    def check_during(self, progress: ProgressCallback) -> ProgressCallback:
+        """Wrap `progress`, so that it looks for a change once a second, and raises if it finds one.
+
+        Otherwise deleted data would stay in use until the audit next saves a batch of results.
+        """
+        checked_at = time.monotonic()
+
+        def check_and_report(
+            stage: str, fraction: float | None, *metrics: StepMetrics | None
+        ) -> None:
+            nonlocal checked_at
+            if time.monotonic() - checked_at >= _CHECK_SECONDS:
+                self._require_unchanged()
+                checked_at = time.monotonic()
+            progress(stage, fraction, *metrics)
+
+        return check_and_report
 
     def write_progress(self, write: Callable[[], None]) -> None:
         """Write, unless the adapters are being changed. Progress is not worth a wait."""

@@ -105,6 +105,7 @@ def run_audit(
     watch = AdapterWatch(home, (stamp for store in config.stores for stamp in store.adapter_stamps))
     for name in config.adapter_names:
         watch.observe(name, AdapterStore(home).require_live(name).manifest)
+    progress = watch.check_during(progress)
     keys = AuditKeys(
         service,
         config.adapter_names,

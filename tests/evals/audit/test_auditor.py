@@ -245,6 +245,22 @@ def test_an_adapter_that_is_replaced_midway_ends_the_audit(service, clinic_confi
         run_audit(service, clinic_config, replace_fallback_at_step_2)
 
 
+def test_a_deletion_ends_the_audit_before_its_next_batch_is_saved(
+    service, clinic_config, monkeypatch
+):
+    stages = []
+
+    def delete_clinic(stage, fraction, metrics=None):
+        if stage.startswith("Step 1"):
+            stages.append(stage)
+            shutil.rmtree(service.home.adapters / "clinic", ignore_errors=True)
+
+    monkeypatch.setattr("locket_app.evals.audit.adapter_watch._CHECK_SECONDS", 0)
+    with pytest.raises(UnavailableError, match="erased from or deleted"):
+        run_audit(service, clinic_config, delete_clinic)
+    assert len(stages) == 1
+
+
 def test_a_revoked_key_is_not_used(audit, run, people):
     run("keys", "revoke", "lawfirm-key")
     report = audit(people, "--name", "lawfirm", status=INCONCLUSIVE)
