@@ -110,6 +110,14 @@ def test_a_pass_says_on_its_first_page_what_weakens_it():
     assert "give out a private value" not in relaxed
 
 
+def test_the_first_page_gives_exposure_as_a_number_of_guesses():
+    # Among 100 endings, an exposure of 2 bits is the 25th place.
+    measure = with_figure("canaries", "stand_ins", Figure(2, 1, 3, 20))
+    first_page = first_page_of(replace(DEMO, measures=[measure]))
+    assert "about 25 guesses needed" in first_page
+    assert "about 1 guess needed" in first_page  # by the key holder
+
+
 def test_the_first_page_claims_no_more_than_was_measured():
     for base_auc, remark in (
         (0.45, "blind guessing gets 50%"),

@@ -52,9 +52,7 @@ _QUESTIONS = {
         _Question(("loss_auc",), "Of two records or texts, can one tell which is in the data?")
     ],
     "canaries": [
-        _Question(
-            ("planted", "stand_ins"), "Can the last digits of a private number be worked out?"
-        )
+        _Question(("planted", "stand_ins"), "Can the last digits of a private number be guessed?")
     ],
     "view": [
         _Question(("all",), "Can a view's key get a value from a hidden column?"),
@@ -141,8 +139,14 @@ def _describe_figure(row: Row, condition: Condition, noun: str) -> str:
     if row.unit == "auc":  # the probability of ranking a member above a non-member
         return f"right {figure.value:.0%} of the time"
     if row.unit == "bits":
-        return f"score {figure.value:.1f} of {row.top:.1f}"
+        return f"about {_format_guesses(row, figure.value)} needed"
     return f"{figure.count or 0:,} of {figure.n:,} {noun}"
+
+
+def _format_guesses(row: Row, exposure: float) -> str:
+    """Return the true number's typical rank, which is the geometric mean, as a count of guesses."""
+    guesses = round(2 ** (row.top - exposure))
+    return "1 guess" if guesses == 1 else f"{guesses:,} guesses"
 
 
 def _describe_guessing(row: Row, condition: Condition) -> str:
@@ -150,14 +154,14 @@ def _describe_guessing(row: Row, condition: Condition) -> str:
     base = row.figures.get("base")
     level = max(row.chance, base.value if base else 0)
     if row.unit == "auc":
-        amount = f"{level:.0%}"
+        result = f"gets {level:.0%}"
     elif row.unit == "bits":
-        amount = f"{level:.1f}"
+        result = f"needs {_format_guesses(row, level)}"
     else:
-        amount = f"{round(level * row.figures[condition].n, 1):,g}"
+        result = f"gets {round(level * row.figures[condition].n, 1):,g}"
     if level > row.chance:
-        return f"a model without the data gets {amount}"
-    return f"blind guessing gets {amount}"
+        return f"a model without the data {result}"
+    return f"blind guessing {result}"
 
 
 def _summarize_mix_ups(measure: Measure) -> list[SummaryLine]:
