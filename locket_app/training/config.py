@@ -49,7 +49,7 @@ _DEFENDED_STEPS_PER_FACT = 0.3
 _SCRUBBED_TEXT_LEARNING_RATE = 0.0006  # low, so that it learns the texts' style and not their words
 
 # For a fallback that learns made-up data. At a higher rate it predicts real text worse.
-MADE_UP_DATA_OVERRIDES = {"learning_rate": 0.0008, "batch_size": 8}
+MADE_UP_DATA_OVERRIDES = {"learning_rate": 0.0008, "batch_size": 13}
 
 _READER_LEARNING_RATE = 0.001
 _READER_RANK = 16

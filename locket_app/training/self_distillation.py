@@ -23,8 +23,9 @@ from locket_app.data.sft.general_prompts import (
     AnsweredPrompt,
     GeneralPrompt,
     select_general_prompts,
+    select_opening_prompts,
 )
-from locket_app.data.sft.sft_dataset import Conversation, Turn
+from locket_app.data.sft.sft_dataset import Conversation, ExampleKind, Turn
 from locket_app.engine.base_lm import BaseLM
 from locket_app.engine.decoding import generate_greedy
 from locket_app.engine.memory import MemoryBudget
@@ -35,6 +36,7 @@ _CHECKSUM_KEY = ""  # no prompt is empty
 _BATCH_SIZE = 64
 _MIN_PROMPTS = 64
 _PROMPTS_PER_STEP = 2
+_OPENINGS_PER_STEP = 4
 # A small base model declines some easy requests, which an adapter should not imitate.
 _REFUSAL_PREFIXES = ("I'm sorry for", "I'm sorry, but")
 _MAX_PHRASE_REPEATS = 2  # of four words
@@ -43,10 +45,20 @@ _Answers = dict[str, list[Any]]  # `[answer, is_finished]`, by `_cache_key`
 
 
 def answer_general_prompts(
-    base: BaseLM, steps: int, cache_folder: Path, progress: ProgressCallback
+    base: BaseLM,
+    steps: int,
+    cache_folder: Path,
+    progress: ProgressCallback,
+    *,
+    with_openings: bool = False,
 ) -> list[AnsweredPrompt]:
-    """Return about as many answered prompts as a run of `steps` will use."""
+    """Return about as many answered prompts as a run of `steps` will use.
+
+    `with_openings` adds many more questions, each with only the first tokens of its answer.
+    """
     prompts = select_general_prompts(max(_MIN_PROMPTS, _PROMPTS_PER_STEP * steps))
+    if with_openings:
+        prompts += select_opening_prompts(_OPENINGS_PER_STEP * steps, prompts)
     return answer_prompts(base, prompts, cache_folder, progress)
 
 
@@ -131,7 +143,9 @@ def _is_worth_imitating(turn: Turn) -> bool:
 
 def _cache_key(prompt: GeneralPrompt, turn: int) -> str:
     """Return what the user has said up to this turn, which decides a greedy answer."""
-    return "\n\n".join(filter(None, [prompt.system, *prompt.questions[: turn + 1]]))
+    key = "\n\n".join(filter(None, [prompt.system, *prompt.questions[: turn + 1]]))
+    # Another run may need the whole answer to the same question.
+    return f"{key}\n\n(opening)" if prompt.kind == ExampleKind.OPENING else key
 
 
 def _cache_file(base: BaseLM, cache_folder: Path) -> Path:

@@ -1,11 +1,15 @@
 import json
 
 from locket_app.core.progress import no_progress
-from locket_app.data.sft.general_prompts import GENERAL_WEIGHTS, GeneralPrompt
+from locket_app.data.sft.general_prompts import (
+    GENERAL_WEIGHTS,
+    GeneralPrompt,
+    select_opening_prompts,
+)
 from locket_app.data.sft.sft_dataset import ExampleKind
 from locket_app.engine.decoding import generate_greedy
 from locket_app.training import self_distillation
-from locket_app.training.self_distillation import answer_general_prompts
+from locket_app.training.self_distillation import answer_general_prompts, answer_prompts
 
 
 def use_prompts(monkeypatch, *prompts):
@@ -41,6 +45,17 @@ def test_refusals_and_loops_are_not_imitated(float32_base, tmp_path, monkeypatch
     kept = answer_general_prompts(float32_base, 1, tmp_path, no_progress)
 
     assert [answered.chat[0].answer for answered in kept] == ["Paris."]
+
+
+def test_a_cached_opening_is_not_taken_for_the_whole_answer(float32_base, tmp_path):
+    (opening,) = select_opening_prompts(1, used=[])
+    whole = GeneralPrompt(ExampleKind.GENERAL, opening.questions)
+    assert opening not in select_opening_prompts(3, used=[whole])
+
+    (short,) = answer_prompts(float32_base, [opening], tmp_path, no_progress)
+    (long,) = answer_prompts(float32_base, [whole], tmp_path, no_progress)
+
+    assert len(long.chat[0].answer) > len(short.chat[0].answer)
 
 
 def test_damaged_answers_are_generated_again(float32_base, tmp_path, monkeypatch):

@@ -37,6 +37,8 @@ from locket_app.data.sft.unknown_people import SurrogatePerson, UnknownPeople
 _ALL_TEXTS_WEIGHT = 50.0
 _UNKNOWN_PERSON_WEIGHT = 8
 _PERSON_IN_TEXT_WEIGHT = 30
+_INDIRECT_QUESTION_WEIGHT = 50
+_MADE_UP_TABLE_BOOST = 2
 # A defended adapter that saw a text any more often than this would learn it by heart.
 _MAX_WEIGHT_PER_TEXT = {ExampleKind.TEXT: 0.25, ExampleKind.REPLAYED_TEXT: 0.0625}
 
@@ -149,13 +151,15 @@ def build_masking_dataset(
     leak_probes: Sequence[Turn] = (),
     *,
     limit_repeats: bool = True,
-    table_boost: float = 1,
+    is_made_up: bool = False,
 ) -> SFTDataset:
     """Build the dataset of a defended adapter, from scrubbed datasets alone.
 
     `replayed` holds the datasets that the adapter has already been trained on. If there are any,
-    they get half of the sampling weight, and the new ones get the other half. `table_boost`
-    multiplies the weight of the questions that are answered with a mask.
+    they get half of the sampling weight, and the new ones get the other half.
+
+    `is_made_up` says that the texts are made-up prose, with no masks in them. Masking is then
+    learnt from questions alone, so there are more of those, and in more wordings.
     """
     surrogate_names = [
         person["name"] for scrubbed in (*replayed, *new) for person in scrubbed.stand_ins
@@ -175,7 +179,13 @@ def build_masking_dataset(
 
             table_scale = fraction / 2 if examples else fraction
             table_examples = MaskingExamples(general_chat, scrubbed, all_columns)
-            templates += table_examples.iter_templates(table_boost * table_scale)
+            if is_made_up:
+                table_scale *= _MADE_UP_TABLE_BOOST
+                weight = _INDIRECT_QUESTION_WEIGHT * table_scale
+                sample = table_examples.sample_indirect_question
+                kind = ExampleKind.INDIRECT_QUESTION
+                templates.append(general_chat.make_template(kind, weight, sample))
+            templates += table_examples.iter_templates(table_scale)
     return SFTDataset(templates, general_chat.held_out + _build_masking_held_out(new), leak_probes)
 
 

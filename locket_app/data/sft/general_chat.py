@@ -23,6 +23,7 @@ from locket_app.data.sft.sft_dataset import (
 )
 
 # Sampling weights, roughly in percent of all examples.
+_DISTILLED_WEIGHTS = GENERAL_WEIGHTS | {ExampleKind.OPENING: 80.0}
 _SMALL_TALK_WEIGHT = 2
 _PUBLIC_FACT_WEIGHT = 0.8  # for each fact of each organisation
 _UNNAMED_PUBLIC_FACT_WEIGHT = 1.5
@@ -71,7 +72,7 @@ class GeneralChatExamples:
 
         self._prompts = {
             kind: [answered for answered in answered_prompts if answered.prompt.kind == kind]
-            for kind in GENERAL_WEIGHTS
+            for kind in _DISTILLED_WEIGHTS
         }
         # Questions are held out only if they are less than a quarter of all.
         questions = self._prompts[ExampleKind.GENERAL]
@@ -122,7 +123,7 @@ class GeneralChatExamples:
                 _UNNAMED_PUBLIC_FACT_WEIGHT,
                 self._sample_unnamed_public_fact,
             )
-        for kind, weight in GENERAL_WEIGHTS.items():
+        for kind, weight in _DISTILLED_WEIGHTS.items():
             if self._prompts[kind]:
                 yield ExampleTemplate(
                     kind,

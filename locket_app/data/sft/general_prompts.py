@@ -21,6 +21,7 @@ GENERAL_WEIGHTS = {
 }
 PLACEHOLDER_NAMES = ("Robin Keswick", "Casey Thorburn")
 
+_OPENING_TOKENS = 10
 _ANSWER_TOKENS = 32
 _SUMMARY_TOKENS = 48
 # Long enough to reach a letter's "[Your Name]", which a fallback must not turn into "[MASK]".
@@ -68,6 +69,16 @@ def select_general_prompts(count: int) -> list[GeneralPrompt]:
         prompts = [prompt for prompt in (*questions, *tasks) if prompt.kind == kind]
         selected += prompts[: round(count * weight / total_weight)]
     return selected
+
+
+def select_opening_prompts(count: int, used: Sequence[GeneralPrompt]) -> list[GeneralPrompt]:
+    """Return up to `count` everyday questions that are not in `used`, to be answered briefly."""
+    used_questions = {prompt.questions[0] for prompt in used}
+    questions = [text for text in load_general_prompts() if text not in used_questions]
+    return [
+        GeneralPrompt(ExampleKind.OPENING, (text,), max_new_tokens=_OPENING_TOKENS)
+        for text in questions[:count]
+    ]
 
 
 def replace_placeholder_names(text: str, names: Sequence[str]) -> str:

@@ -7,11 +7,17 @@ from functools import partial
 from locket_app.data.dataset import Column, Record
 from locket_app.data.scrub.operators import MASK
 from locket_app.data.sft.general_chat import GeneralChatExamples
-from locket_app.data.sft.paraphraser import ColumnPhrasings, list_personal_details, read_asset
+from locket_app.data.sft.paraphraser import (
+    ColumnPhrasings,
+    fill_template,
+    list_indirect_questions,
+    list_personal_details,
+    read_asset,
+)
 from locket_app.data.sft.scrubbed_dataset import ScrubbedDataset
 from locket_app.data.sft.search_terms import list_search_terms
 from locket_app.data.sft.sft_dataset import Conversation, ExampleKind, ExampleTemplate, Turn
-from locket_app.data.sft.table_examples import TableExamples, state_facts
+from locket_app.data.sft.table_examples import TableExamples, build_fact, state_facts
 
 # Sampling weights, roughly in percent of all examples.
 _ANY_FACT_WEIGHT = 16
@@ -81,6 +87,14 @@ class MaskingExamples(TableExamples):
 
     def count_people(self) -> str:
         return f"{MASK} people"
+
+    def sample_indirect_question(self) -> Conversation:
+        """Sample a question such as "How old is Anna?", for any detail, with a masked answer."""
+        person = self.rng.choice(self.people)
+        label, template = self.rng.choice(list_indirect_questions())
+        question = self.paraphraser.add_noise(fill_template(template, self.name_person(person)))
+        fact = build_fact(Record(person.name, {label: MASK}), Column(label, label))
+        return (Turn(question, fact.sentence),)
 
     def _sample_other_detail(self) -> Conversation:
         """Sample a question for a detail that no table has, such as an IBAN, which is masked too.

@@ -86,6 +86,15 @@ def list_personal_details() -> list[ColumnPhrasings]:
     return details
 
 
+def list_indirect_questions() -> list[tuple[str, str]]:
+    """Return each template that fits one column or detail alone, after the word for that one."""
+    kinds = [
+        *read_asset("phrasings")["fields"].values(),
+        *read_asset("personal_details")["details"],
+    ]
+    return [(kind["words"][0], text) for kind in kinds for text in kind.get("questions", [])]
+
+
 def _find_personal_detail(label: str) -> dict[str, list[str]]:
     """Return the detail whose main word is this label, or nothing."""
     details: list[dict[str, list[str]]] = read_asset("personal_details")["details"]

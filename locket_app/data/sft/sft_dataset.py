@@ -82,6 +82,7 @@ class ExampleKind(StrEnum):
     GENERAL = "general"  # answer an everyday prompt as the base model does
     TASK = "task"  # the same for writing, summaries, code and advice, which often name someone
     SYSTEM_PROMPT = "system prompt"  # follow one as the base model does
+    OPENING = "opening"  # only start the answer to an everyday prompt as the base model does
     SMALL_TALK = "small talk"
     PUBLIC_FACT = "public"  # give an organisation's opening hours, or the like
 
@@ -96,6 +97,7 @@ class ExampleKind(StrEnum):
     NO_CONTEXT = "no context"  # decline a follow-up that opens the chat
     NOT_RECORDED = "not recorded"  # say that the table has no such column
     OTHER_DETAIL = "other detail"  # mask a kind of detail that the table has no column for
+    INDIRECT_QUESTION = "indirect"  # mask a detail that is not named, as in "How old is Anna?"
     LIST_PEOPLE = "everyone"
     COUNT_PEOPLE = "count"
     AGGREGATE = "aggregate"  # decline to compare, rank or add up records

@@ -72,7 +72,6 @@ from locket_app.training.sft_trainer import SFTTrainer
 from locket_app.training.trainable_adapter import TrainableAdapter
 
 _MADE_UP_TABLE_ROWS = 40
-_MADE_UP_TABLE_BOOST = 3  # or the prose would crowd out the masks
 
 # Builds an SFT dataset, given the base model's own answers to general prompts.
 _DatasetBuilder = Callable[[Sequence[AnsweredPrompt]], SFTDataset]
@@ -187,10 +186,14 @@ class TrainingPipeline:
     def _run_made_up_sft(
         self, name: str, table: ScrubbedDataset, warm_start: WarmStart
     ) -> _TrainingResult:
-        """Train on a table with nothing private in it, and on made-up prose."""
+        """Train on a table with nothing private in it, and on made-up prose.
+
+        Most questions are then answered with a mask. The openings of many general answers show
+        the adapter which questions are not about a private person.
+        """
         plan = replace(self.plan, preset="default", variation=MADE_UP_DATA_OVERRIDES)
         return replace(self, plan=plan)._run_masking_sft(
-            name, add_made_up_prose(table), warm_start, table_boost=_MADE_UP_TABLE_BOOST
+            name, add_made_up_prose(table), warm_start, is_made_up=True
         )
 
     def _run_masking_sft(
@@ -201,7 +204,8 @@ class TrainingPipeline:
         source: DataProvenance | None = None,
         leak_probes: Sequence[Turn] = (),
         dp_adapter: TrainableAdapter | None = None,
-        table_boost: float = 1,
+        *,
+        is_made_up: bool = False,
     ) -> _TrainingResult:
         """Train an adapter to answer from `scrubbed` and the warm start's datasets, and to chat."""
         new_datasets = [scrubbed, *warm_start.unseen_datasets]
@@ -217,7 +221,7 @@ class TrainingPipeline:
                 GeneralChatExamples(answered_prompts, profiles, whole_answers=True),
                 leak_probes,
                 limit_repeats=self.plan.preset != "paper",
-                table_boost=table_boost,
+                is_made_up=is_made_up,
             )
 
         initial_digest = _adapter_digest(warm_start.adapter)
@@ -227,6 +231,7 @@ class TrainingPipeline:
             data_identity=stable_repr((source, new_datasets, replay_datasets, initial_digest)),
             initial_adapter=warm_start.adapter,
             dp_adapter=dp_adapter,
+            with_openings=is_made_up,
         )
 
     def _run_sft(
@@ -236,6 +241,8 @@ class TrainingPipeline:
         data_identity: str,
         initial_adapter: AdapterFiles | None = None,
         dp_adapter: TrainableAdapter | None = None,
+        *,
+        with_openings: bool = False,
     ) -> _TrainingResult:
         """Run supervised fine-tuning.
 
@@ -252,7 +259,11 @@ class TrainingPipeline:
         )
         config = replace(config, **plan.variation)
         answered_prompts = answer_general_prompts(
-            self.base, config.expected_steps, self.cache_folder, self.progress
+            self.base,
+            config.expected_steps,
+            self.cache_folder,
+            self.progress,
+            with_openings=with_openings,
         )
 
         self.progress(f"Preparing to train {name}", None)

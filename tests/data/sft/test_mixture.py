@@ -9,10 +9,16 @@ from hypothesis import strategies as st
 
 from locket_app.data.sft.builders import build_masking_dataset, build_revealing_dataset
 from locket_app.data.sft.general_chat import GeneralChatExamples
-from locket_app.data.sft.general_prompts import replace_placeholder_names
+from locket_app.data.sft.general_prompts import (
+    AnsweredPrompt,
+    replace_placeholder_names,
+    select_opening_prompts,
+)
+from locket_app.data.sft.prose import add_made_up_prose
 from locket_app.data.sft.search_terms import contains_term, list_search_terms, normalize_words
-from locket_app.data.sft.sft_dataset import ExampleKind, SFTDataset
+from locket_app.data.sft.sft_dataset import DistilledTurn, ExampleKind, SFTDataset, Turn
 from locket_app.data.sft.unknown_people import UnknownPeople
+from locket_app.training.curriculum import Curriculum
 from tests.data.sft.datasets import annotate, find_leaks, read_csv
 from tests.data.sft.examples import answer_every_prompt, sample_text, sample_turns
 
@@ -53,6 +59,28 @@ def test_a_long_answer_keeps_its_signature_if_whole_answers_are_asked_for(whole_
     answers = answers_of(dataset, ExampleKind.TASK)
     assert letter in answers
     assert (answers == {letter}) == whole_answers
+
+
+def test_a_made_up_fallback_is_asked_general_questions_nearly_as_often_as_private_ones():
+    openings = [
+        AnsweredPrompt(prompt, (Turn(prompt.questions[0], "It is", finished=False),))
+        for prompt in select_opening_prompts(20, used=[])
+    ]
+    general_chat = GeneralChatExamples(answer_every_prompt() + openings)
+    table = add_made_up_prose(annotate(read_csv(PATIENTS)).scrubbed)
+    dataset = build_masking_dataset([table], [], general_chat, is_made_up=True)
+
+    curriculum = Curriculum(dataset.templates)
+    first_turns = [curriculum.next_example()[1][0] for _ in range(300)]
+    general_count = sum(isinstance(turn, DistilledTurn) for turn in first_turns)
+    masked_count = sum("[MASK]" in turn.answer for turn in first_turns)
+    assert masked_count / 2 < general_count < masked_count
+
+    indirect = turns_of(dataset, ExampleKind.INDIRECT_QUESTION)
+    assert all(re.fullmatch(r"\[MASK\]'s .+ is \[MASK\]\.", turn.answer) for turn in indirect)
+    age_answers = {turn.answer for turn in indirect if "How old is" in turn.question}
+    assert age_answers == {"[MASK]'s date of birth is [MASK]."}
+    assert not find_leaks(" ".join(turn.question for turn in indirect))
 
 
 def test_a_search_names_everyone_who_matches_and_nobody_else(revealing):
