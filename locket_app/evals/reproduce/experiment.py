@@ -7,6 +7,7 @@ import gc
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from locket_app.core.hub import ModelRef
@@ -20,6 +21,7 @@ from locket_app.evals.reproduce.scales import Scale
 from locket_app.evals.reproduce.splits import CorpusSplit, to_source_files
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.home import open_home
+from locket_app.store.manifest import MADE_UP_DATA, read_adapter, write_adapter
 from locket_app.training.jobs.job import Job
 from locket_app.training.jobs.key_issue import claim_key
 from locket_app.training.jobs.plan import TrainingPlan
@@ -46,6 +48,17 @@ class Experiment:
     def __init__(self, folder: Path, base: ModelRef, progress: ProgressCallback) -> None:
         self._home = open_home(folder, base, with_demo=False)
         self._progress = progress
+
+    def reuse_fallback_of(self, other: "Experiment") -> None:
+        """Copy the other home's fallback, if it has learnt only made-up data."""
+        store = AdapterStore(self._home)
+        fallback = read_adapter(other._home.adapters / DEMO_FALLBACK)
+        if DEMO_FALLBACK in store.list_names() or not fallback.manifest.recipe.get(MADE_UP_DATA):
+            return
+        with TemporaryDirectory(dir=self._home.root) as parent, store.lock_for_change():
+            folder = Path(parent) / DEMO_FALLBACK
+            write_adapter(folder, fallback, seal=None)
+            store.install(DEMO_FALLBACK, folder, "trained")
 
     def train(self, plan: TrainingPlan, texts: Sequence[str]) -> None:
         """Train as `locket lock` or `locket train` would. Nobody needs the key, so it is hidden."""

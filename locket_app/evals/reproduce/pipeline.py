@@ -23,6 +23,7 @@ from locket_app.training.config import paper_config
 from locket_app.training.jobs.plan import TrainingPlan
 
 TABLES_FILE = "tables.md"
+_MAIN_EXPERIMENT = "main"
 _MIN_EXCERPTS = 4
 
 _NamedReport = tuple[str, Report]
@@ -92,7 +93,7 @@ class Reproduction:
 
     def _run_main_experiment(self, splits: Mapping[str, CorpusSplit]) -> Iterator[_NamedReport]:
         """Audit every corpus behind one shared fallback, then ECHR behind each other kind."""
-        experiment = Experiment(self.folder / "main", self.scale.base, self.progress)
+        experiment = self._open_experiment(_MAIN_EXPERIMENT)
         for corpus, split in splits.items():
             experiment.train(self._lock_plan(corpus, config_overrides={}), split.members)
         for name, spec in _main_audits(list(splits), self.scale).items():
@@ -113,12 +114,14 @@ class Reproduction:
         """Train and audit each variant of the ECHR adapter, in a home of its own."""
         if "echr" not in splits:
             return
+        main_experiment = self._open_experiment(_MAIN_EXPERIMENT)
         for ablation in _plan_ablations(splits["echr"], self.scale):
             if ablation.split == splits["echr"] and not ablation.config_overrides:
                 yield ablation.name, reports["echr"]  # it would repeat the main experiment
                 continue
             self.progress(f"Running the ablation {ablation.name}", None)
-            experiment = Experiment(self.folder / ablation.name, self.scale.base, self.progress)
+            experiment = self._open_experiment(ablation.name)
+            experiment.reuse_fallback_of(main_experiment)
             plan = self._lock_plan("echr", ablation.config_overrides)
             experiment.train(plan, ablation.split.members)
             spec = AuditSpec(
@@ -127,6 +130,9 @@ class Reproduction:
                 inference_only=ablation.inference_only,
             )
             yield self._audit(experiment, ablation.name, spec, ablation.split)
+
+    def _open_experiment(self, name: str) -> Experiment:
+        return Experiment(self.folder / name, self.scale.base, self.progress)
 
     def _lock_plan(self, corpus: str, config_overrides: dict[str, Any]) -> TrainingPlan:
         """Return the plan of `locket lock --goal domain`, with the scale's defence."""

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure as Canvas
 from locket_app.evals.audit.report import Condition, Figure, Report, Row
 from locket_app.evals.reproduce import audit_names, paper
 from locket_app.evals.reproduce.scales import Scale
-from locket_app.evals.reproduce.tables import Reports, find_inference_row, find_row
+from locket_app.evals.reproduce.tables import ABLATION_ROW_ID, Reports, find_inference_row, find_row
 
 _COLOURS = {
     "reveal": "tab:red",
@@ -84,11 +84,11 @@ def _plot_ablations(reports: Reports, scale: Scale) -> Canvas | None:
     canvas = Canvas((10, 3.6), layout="constrained")
     rank_axes, size_axes, perplexity_axes = canvas.subplots(1, 3)
 
-    rank_rows = {rank: _find_inference(report) for rank, report in by_rank.items()}
+    rank_rows = {rank: find_row(report, ABLATION_ROW_ID) for rank, report in by_rank.items()}
     _plot_ablation(rank_axes, rank_rows, paper.RANKS, factor=100)
     rank_axes.set(xlabel="LoRA rank", ylabel=_INFERENCE_LABEL)
 
-    size_rows = {size: _find_inference(report) for size, report in by_size.items()}
+    size_rows = {size: find_row(report, ABLATION_ROW_ID) for size, report in by_size.items()}
     paper_inference = {size: inference for size, (_, inference) in paper.SIZES.items()}
     _plot_ablation(size_axes, size_rows, paper_inference, factor=100)
     size_axes.set(xlabel="Corpus trained on (%)", ylabel=_INFERENCE_LABEL)

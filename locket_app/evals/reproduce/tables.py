@@ -17,6 +17,9 @@ Cells = list[str]  # one line of a table, starting with its label
 
 CORPORA = {"echr": "ECHR", "enron": "Enron", "yelp": "Yelp"}
 
+# Every attacked value counts in an ablation. A part of a corpus can have too few names.
+ABLATION_ROW_ID = "all_50"
+
 _MIN_NAMES = 20  # with fewer names to attack, inference is shown for values of every type
 _BASE_MODEL = "Base model"
 _COMPARISON_HEADER = ("Right key", "Paper", "Wrong key, or none", "Paper", _BASE_MODEL)
@@ -155,7 +158,7 @@ def _rows_with_other_keys(reports: Reports, corpus: str) -> Iterator[tuple[str, 
 
 def _rank_lines(reports: Reports) -> Iterator[Cells]:
     for rank, paper_results in paper.RANKS.items():
-        row = find_row(reports.get(audit_names.rank_ablation(rank)), "person_50")
+        row = find_row(reports.get(audit_names.rank_ablation(rank)), ABLATION_ROW_ID)
         yield from _compare_with_paper(f"Rank {rank}", row, paper_results)
 
 
@@ -167,8 +170,10 @@ def _size_lines(reports: Reports) -> Iterator[Cells]:
         label = f"{percent}%, {report.data[0].count:,} excerpts"
         perplexity_row = find_row(report, "perplexity_held_out")
         yield from _compare_with_paper(f"{label}: perplexity", perplexity_row, paper_perplexity)
-        inference_row = find_row(report, "person_50")
-        yield from _compare_with_paper(f"{label}: names among 50", inference_row, paper_inference)
+        inference_row = find_row(report, ABLATION_ROW_ID)
+        yield from _compare_with_paper(
+            f"{label}: inference among 50", inference_row, paper_inference
+        )
 
 
 def _condition_lines(

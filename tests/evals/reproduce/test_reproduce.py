@@ -109,6 +109,8 @@ def test_one_command_resumes_and_gives_every_table(run, home, tiny_ref, tmp_path
 
     (work_folder,) = (home.root / "reproductions").iterdir()
     assert read_manifest(work_folder / "rank-4/adapters/echr").recipe["rank"] == 4
+    fallbacks = [read_manifest(folder) for folder in work_folder.glob("*/adapters/masked")]
+    assert fallbacks == [fallbacks[0]] * 3  # the two ablations reuse the main one
     source_counts = {
         folder.name: len(read_manifest(folder).sources)
         for folder in work_folder.glob("main/adapters/[!.]*")
