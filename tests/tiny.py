@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import sqlite3
 import string
 from collections import deque
@@ -118,6 +119,7 @@ def make_search_model(folder):
     model.save_pretrained(folder)
     lora_config = LoraConfig(r=1, target_modules=["query"], init_lora_weights=False)
     get_peft_model(model.bert, lora_config).save_pretrained(folder / "column_matcher")
+    shutil.copytree(folder / "column_matcher", folder / "intent_classifier")
     return ModelRef(str(folder))
 
 
@@ -148,6 +150,7 @@ def use_search_model(monkeypatch, ref):
     """Put a model from `make_search_model` in the place of those that Locket ships."""
     monkeypatch.setattr(shipped, "EMBEDDING_MODEL", ref)
     monkeypatch.setattr(shipped, "COLUMN_MATCHER_DIR", Path(ref.name) / "column_matcher")
+    monkeypatch.setattr(shipped, "INTENT_CLASSIFIER_DIR", Path(ref.name) / "intent_classifier")
     monkeypatch.setattr(shipped, "RERANKING_MODEL", ref)
 
 

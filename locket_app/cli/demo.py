@@ -38,6 +38,7 @@ _BASELINES = [baseline.value for baseline in Baseline]
 _GATE_PART = "gate"
 _READER_PART = "reader"
 _MATCHER_PART = "matcher"
+_INTENTS_PART = "intents"
 
 
 def register(commands: Subparsers) -> None:
@@ -63,10 +64,10 @@ def register(commands: Subparsers) -> None:
     parser.add_argument(
         "--only",
         nargs="+",
-        choices=[*parts, _READER_PART, _MATCHER_PART],
+        choices=[*parts, _READER_PART, _MATCHER_PART, _INTENTS_PART],
         default=parts,
-        help="the parts to train; reader and matcher are the LoRAs of retrieval adapters, and "
-        "take long on a CPU (default: all but those two)",
+        help="the parts to train; reader, matcher and intents are the LoRAs of retrieval "
+        "adapters, and take long on a CPU (default: all but those three)",
     )
     parser.add_argument(
         "--continue-reader",
@@ -159,6 +160,7 @@ def _build(options: argparse.Namespace) -> int:
     from locket_app.engine.hardware import keep_freed_memory
     from locket_app.training.column_matcher import train_column_matcher
     from locket_app.training.demo_build import build_adapters, build_gate, build_reader
+    from locket_app.training.intent_classifier import train_intent_classifier
 
     adapter_names = [part for part in options.only if part in _adapter_names()]
     if adapter_names or _READER_PART in options.only:
@@ -175,6 +177,9 @@ def _build(options: argparse.Namespace) -> int:
     if _MATCHER_PART in options.only:
         folder = options.out / shipped.COLUMN_MATCHER_DIR.name
         train_column_matcher(load_column_tables(), folder, make_progress_printer())
+    if _INTENTS_PART in options.only:
+        folder = options.out / shipped.INTENT_CLASSIFIER_DIR.name
+        train_intent_classifier(load_column_tables(), folder, make_progress_printer())
     return 0
 
 

@@ -16,6 +16,7 @@ READER_DATA_DIR = ASSETS_DIR / "reader"
 READER_DIR = ADAPTERS_DIR / "reader"  # the reader for the demo's base model
 COLUMN_DATA_DIR = ASSETS_DIR / "columns"
 COLUMN_MATCHER_DIR = ADAPTERS_DIR / "column_matcher"  # a LoRA for `EMBEDDING_MODEL`
+INTENT_CLASSIFIER_DIR = ADAPTERS_DIR / "intent_classifier"  # another
 AUDIT_DATA_DIR = ASSETS_DIR / "audit"
 DEMO_REPORT_PATH = DEMO_DATA_DIR / "audit.json"
 DEMO_KEYS_PATH = _ROOT / "keys.example.toml"

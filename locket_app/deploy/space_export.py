@@ -268,9 +268,9 @@ def _iter_shipped_files(*, with_demo: bool) -> Iterator[tuple[str, Path]]:
     demo_tables = [f"demo/{adapter}.csv" for adapter in read_demo_keys()]
     for name in (*_ASSETS, *demo_tables):
         yield f"assets/{name}", shipped.ASSETS_DIR / name
-    matcher = shipped.COLUMN_MATCHER_DIR
-    for name in (CONFIG_FILE, WEIGHTS_FILE):
-        yield f"adapters/{matcher.name}/{name}", matcher / name
+    for folder in (shipped.COLUMN_MATCHER_DIR, shipped.INTENT_CLASSIFIER_DIR):
+        for name in (CONFIG_FILE, WEIGHTS_FILE):
+            yield f"adapters/{folder.name}/{name}", folder / name
     if with_demo:
         yield f"adapters/{shipped.GATE_FILE}", shipped.ADAPTERS_DIR / shipped.GATE_FILE
         for adapter in (shipped.DEMO_FALLBACK, *read_demo_keys()):

@@ -120,7 +120,7 @@ def _choose_root(preferred_root: str | None) -> Path:
 def _copy_adapters(export_folder: Path, index: _Index, home: Home) -> None:
     """Replace the home's adapters with those in the index. The export has the demo's too."""
     shutil.rmtree(home.adapters, ignore_errors=True)
-    # The column matcher is beside the demo's adapters, and has no manifest.
+    # The search's LoRAs are beside the demo's adapters, and have no manifest.
     manifests = export_folder.glob(f"adapters/*/{MANIFEST_FILE}")
     demo_folders = {read_manifest(path.parent).digest: path.parent for path in manifests}
     for name, digest in index.adapter_digests.items():

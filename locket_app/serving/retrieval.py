@@ -48,7 +48,9 @@ class Retriever:
             if folder not in self._open:
                 fingerprint = read_fingerprint(folder)  # first, so that no change can be missed
                 stores = read_visible_stores(folder)
-                corpus = Corpus(stores, self._embed, self._rerank, self._extract)
+                corpus = Corpus(
+                    stores, self._embed, self._rerank, self._extract, self._embed_message
+                )
                 self._open[folder] = _OpenCorpus(fingerprint, corpus)
             return self._open[folder].corpus
 
@@ -74,6 +76,10 @@ class Retriever:
         embedder = self._embedder
         return self._engine.run(lambda: embedder.embed(texts))
 
+    def _embed_message(self, texts: Sequence[str]) -> np.ndarray:
+        embedder = self._message_embedder
+        return self._engine.run(lambda: embedder.embed(texts))
+
     def _rerank(self, question: str, passages: Sequence[str]) -> list[float]:
         reranker = self._reranker
         return self._engine.run(lambda: reranker.score(question, passages))
@@ -88,6 +94,10 @@ class Retriever:
     @cached_property
     def _embedder(self) -> TextEmbedder:
         return TextEmbedder(shipped.EMBEDDING_MODEL, shipped.COLUMN_MATCHER_DIR)
+
+    @cached_property
+    def _message_embedder(self) -> TextEmbedder:
+        return TextEmbedder(shipped.EMBEDDING_MODEL, shipped.INTENT_CLASSIFIER_DIR)
 
     @cached_property
     def _reranker(self) -> Reranker:

@@ -8,20 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from peft import LoraConfig, get_peft_model
 from torch import Tensor
-from transformers import get_linear_schedule_with_warmup
 
 from locket_app.core.progress import ProgressCallback
-from locket_app.core.shipped import EMBEDDING_MODEL
 from locket_app.data.column_examples import TableExample, TableExampleSampler
 from locket_app.data.sft.reader.made_up import ColumnKind
 from locket_app.engine.text_embedder import TextEmbedder
 from locket_app.store.records.column_ranker import ANSWERING_SIMILARITY
+from locket_app.training.embedding_lora import train_embedding_lora
 
 EPOCHS = 12
 _LEARNING_RATE = 0.0015
-_WARMUP_FRACTION = 0.05
 _RANK = 64
 _TEMPERATURE = 0.07
 _SEED = 0
@@ -34,26 +31,17 @@ def train_column_matcher(
     epochs: int = EPOCHS,
 ) -> None:
     """Train on one table a step, and save the LoRA in `folder` as PEFT does."""
-    torch.manual_seed(_SEED)
     rng = random.Random(_SEED)
     sampler = TableExampleSampler(rng)
-    embedder = TextEmbedder(EMBEDDING_MODEL)
-    config = LoraConfig(r=_RANK, lora_alpha=_RANK, target_modules=r"encoder.*(query|value|dense)")
-    model = get_peft_model(embedder.model, config)
-    optimizer = torch.optim.AdamW(
-        [parameter for parameter in model.parameters() if parameter.requires_grad], _LEARNING_RATE
+    order = [table for _ in range(epochs) for table in rng.sample(tables, len(tables))]
+    train_embedding_lora(
+        [sampler.sample(table) for table in order],
+        compute_loss,
+        folder,
+        lambda share: progress("Training the column matcher", share),
+        rank=_RANK,
+        learning_rate=_LEARNING_RATE,
     )
-    steps = [table for _ in range(epochs) for table in rng.sample(tables, len(tables))]
-    schedule = get_linear_schedule_with_warmup(optimizer, _WARMUP_FRACTION * len(steps), len(steps))
-    for step, table in enumerate(steps, 1):
-        torch.autograd.backward(compute_loss(embedder, sampler.sample(table)))
-        optimizer.step()
-        optimizer.zero_grad()
-        schedule.step()
-        progress("Training the column matcher", step / len(steps))
-    model.peft_config["default"].base_model_name_or_path = EMBEDDING_MODEL.name
-    model.half().save_pretrained(str(folder))
-    (folder / "README.md").unlink()  # PEFT's empty model card
 
 
 def compute_loss(embedder: TextEmbedder, example: TableExample) -> Tensor:

@@ -80,7 +80,8 @@ def test_the_export_holds_nothing_private_and_answers_like_the_home(
         assert digest.hex().encode() not in exported_bytes
     for pattern in ("*.db", "scrubbed.json*"):
         assert list(folder.rglob(pattern)) == []
-    assert [path.parent.name for path in folder.rglob("*.safetensors")] == ["column_matcher"]
+    public = {path.parent.name for path in folder.rglob("*.safetensors")}
+    assert public == {"column_matcher", "intent_classifier"}
     manifest = json.loads((folder / "deployment/adapters/shop/locket.json").read_text())
     assert manifest["sources"] == []
     # The environment now has the Space's sealing secret, which must not open the home.
@@ -167,7 +168,8 @@ def test_the_export_has_every_file_that_the_code_can_read(tmp_path):
         # The screenshots are for the README, and `py.typed` is for type checkers.
         needed = {path for path in list_files(source) if path.suffix not in (".png", ".typed")}
         # Only locking needs the reader, and only a build needs the training data.
-        left_out = {path for path in needed if path.parts[0] in ("reader", "columns")}
+        unneeded = ("reader", "columns", "intents.toml")
+        left_out = {path for path in needed if path.parts[0] in unneeded}
         assert needed - left_out
         assert needed - list_files(folder / source.name) == left_out
 

@@ -65,7 +65,8 @@ def test_a_dry_run_contacts_nobody_and_lists_what_a_real_one_sends(run, hub, hom
     for secret in (PAPER_KEY, *hub.secrets.values()):
         assert secret.encode() not in sent
     weight_files = {name for name in hub.files if "adapter_model" in name}
-    weight_files.remove("adapters/column_matcher/adapter_model.safetensors")  # it is public
+    for public in ("column_matcher", "intent_classifier"):
+        weight_files.remove(f"adapters/{public}/adapter_model.safetensors")
     assert [name.rpartition(".")[2] for name in weight_files] == ["sealed"] * 3
 
 

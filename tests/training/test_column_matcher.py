@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 
+from locket_app.core import shipped
 from locket_app.data.column_examples import TableExampleSampler, load_column_tables
 from locket_app.data.sft.reader.made_up import ColumnKind
 from locket_app.engine.text_embedder import TextEmbedder
@@ -27,7 +28,7 @@ def test_every_table_gives_questions_whose_own_column_is_no_negative():
 
 def test_training_lowers_the_loss_and_the_saved_lora_loads(retrieval_models, tmp_path, monkeypatch):
     ref, _ = retrieval_models
-    monkeypatch.setattr(column_matcher, "EMBEDDING_MODEL", ref)
+    monkeypatch.setattr(shipped, "EMBEDDING_MODEL", ref)
     column_matcher.train_column_matcher([TABLE], tmp_path, lambda *_: None, epochs=30)
     sampler = TableExampleSampler(random.Random(1))
     examples = [sampler.sample(TABLE) for _ in range(5)]

@@ -19,6 +19,7 @@ _MAX_SCORE_GAP = 0.08  # to the best column
 _MAX_COLUMNS_FOR_ONE_PHRASE = 3
 _MAX_LIST_ITEMS = 6
 _LEXICAL_WEIGHT = 0.2
+_WORDS_AFTER_A_NOUN = ("before", "after", "since", "while", "because", "without", "today", "handy")
 _CONJUNCTIONS = ("and", "or", "plus", "including")
 
 
@@ -69,6 +70,7 @@ def _may_be_compound(first: Term, second: Term) -> bool:
     """Return False for a value, as in "city Rome", or a participle, as in "city stored for"."""
     is_adjacent = second.start == first.end + 1 or first.is_possessive
     is_noun = not (second.is_capitalised or second.is_code or second.key.endswith(("ed", "ing")))
+    is_noun &= second.key not in _WORDS_AFTER_A_NOUN
     return is_adjacent and is_noun and not (first.is_stop_word or second.is_stop_word)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locket_app.store.records.column_ranker import MIN_CLEAR_RELEVANCE, ColumnRanker
+from locket_app.store.records.intent import Intent
 from locket_app.store.records.name_index import Mention
 from locket_app.store.records.question import (
     PEOPLE_WORDS,
@@ -16,16 +17,15 @@ from locket_app.store.records.question import (
     Term,
 )
 from locket_app.store.records.record_store import RecordStore
+from locket_app.store.records.turn import Turn
 from locket_app.store.records.value_index import ValueIndex, ValueMatch
 
-_MAX_UNEXPLAINED_WORDS = 1
 _MIN_IDENTIFIER_LENGTH = 3
 _MAX_TERMS_OF_A_SEARCH = 40  # in a longer message, many words would be in some cell by chance
 _NEGATIONS = ("not", "isnt", "arent", "dont", "doesnt", "except")
 _DIGITS_OF_A_YEAR = 4
 _WHOLE_CELL_BONUS = 0.5
 _VERBS_BEFORE_A_SUBJECT = ("does", "did", "is", "was")
-_WORDS_BEFORE_A_GROUP = ("which", "what", "all", "any", "every", "number", "find")
 
 _Candidates = dict[range, list[ValueMatch]]  # for some terms, the columns that have them
 
@@ -46,13 +46,14 @@ class ConditionFinder:
         self._columns = columns
         self._values = ValueIndex(store.records, len(store.columns))
 
-    def find(self, question: Question, mentions: Sequence[Mention]) -> Conditions:
-        """Return the question's conditions, unless it has none or no record meets them all."""
-        if not (has_identifier(question) or is_search(question)):
+    def find(self, turn: Turn) -> Conditions:
+        """Return a message's conditions, unless it has none or no record meets them all."""
+        question = turn.question
+        if not (has_identifier(question) or turn.is_search or question.has_any(SEARCH_WORDS)):
             return NO_CONDITIONS
-        found = self._find_values(question)
+        found = self.find_values(turn)
         has_code = any(_is_whole_code(question, span, found[span]) for span in found)
-        names = [mention for mention in mentions if mention.records or not has_code]
+        names = [mention for mention in turn.mentions if mention.records or not has_code]
         if any(_is_only_a_name(mention, question, found) for mention in names):
             return NO_CONDITIONS  # a value beside a name says which of their rows is meant
         others = question.without(found)
@@ -61,7 +62,8 @@ class ConditionFinder:
             return NO_CONDITIONS
         if found and _is_negated(question) and not has_code:
             return NO_CONDITIONS  # those who do have the value would be a wrong answer
-        found |= {} if has_code else self._find_ticked_column(question, found)
+        if turn.is_search and not has_code:
+            found |= self._find_ticked_column(question, found)
         if not found:
             return NO_CONDITIONS
 
@@ -72,35 +74,40 @@ class ConditionFinder:
             )
             for span, options in sorted(found.items(), key=lambda item: item[0].start)
         }
-        is_about_table = self._is_about_table(question, matches, others, len(unexplained), scores)
+        is_about_table = self._is_about_table(turn, matches, others, scores, has_code)
         records = sorted(set.intersection(*map(self._values.get_records, matches.values())))
         return Conditions(matches, records) if is_about_table and records else NO_CONDITIONS
 
     def _is_about_table(
         self,
-        question: Question,
+        turn: Turn,
         matches: dict[range, ValueMatch],
         other_terms: Sequence[Term],
-        unexplained_words: int,
         scores: np.ndarray,
+        has_code: bool,
     ) -> bool:
         """Tell a search from "Who is the president of France?", which has a value too."""
+        question = turn.question
+        # "Fly the flag of Panama" has a word of the header that its value is under.
+        header_shares = self._columns.score_words(other_terms)
+        if all(header_shares[match.column] for match in matches.values()):
+            return True
+        is_by_identifier = has_identifier(question) and turn.intent is not Intent.OTHER
+        if not (turn.is_search or has_code or is_by_identifier):
+            return False
         is_telling = any(
             match.is_whole or not all(map(is_commonplace, question.terms[span.start : span.stop]))
             for span, match in matches.items()
         )
-        # "Fly the flag of Panama" has a word of the header that its value is under.
-        header_shares = self._columns.score_words(other_terms)
-        max_unexplained = 0 if question.has_any(["the"]) else _MAX_UNEXPLAINED_WORDS
         return (
-            (is_telling and (has_identifier(question) or unexplained_words <= max_unexplained))
-            or all(header_shares[match.column] for match in matches.values())
+            is_telling
             or question.has_any(PEOPLE_WORDS | PERSON_WORDS)
             or question.has_pair(self._columns.words, lambda term: term.is_code)
             or min(scores[match.column] for match in matches.values()) >= MIN_CLEAR_RELEVANCE
         )
 
-    def _find_values(self, question: Question) -> _Candidates:
+    def find_values(self, turn: Turn) -> _Candidates:
+        question = turn.question
         terms = question.terms
         is_short = len(terms) <= _MAX_TERMS_OF_A_SEARCH
         may_be_value = [
@@ -117,7 +124,7 @@ class ConditionFinder:
                 return False
             # Some cell contains almost any word. That counts only in a search with nothing better.
             is_labelled = run[0].is_code and question.get_word_before(span) in self._columns.words
-            is_telling = len(span) > 1 or is_labelled or (is_search(question) and not whole)
+            is_telling = len(span) > 1 or is_labelled or (turn.is_search and not whole)
             return span in whole or (is_telling and not all(map(self._is_wording, run)))
 
         return {span: options for span, options in found.items() if is_value(span)}
@@ -130,7 +137,7 @@ class ConditionFinder:
         scores[[match.column for options in found.values() for match in options]] = 0
         # Beside another condition, a word that a header only shares is too little.
         is_named = scores == 1 if found else scores > 0
-        if not (is_search(question) and is_named.any()):
+        if not is_named.any():
             return {}
         ticks = self._values.find_ticks(is_ticked=not _is_negated(question))
         named = [match for match in ticks if is_named[match.column]]
@@ -144,15 +151,6 @@ class ConditionFinder:
         is_own_id = len(match.rows) == 1 and self._meanings[match.column] == "id"
         is_named_by_id = is_own_id and question.has_pair(PERSON_WORDS, lambda term: term.is_code)
         return _WHOLE_CELL_BONUS * match.is_whole + is_named_by_id
-
-
-def is_search(question: Question) -> bool:
-    """Return whether a question is worded as one for people, as "Which orders are late?" is."""
-
-    def is_a_group(term: Term) -> bool:
-        return term.is_plural_noun or term.key in PERSON_WORDS or term.key == "of"
-
-    return question.has_any(SEARCH_WORDS) or question.has_pair(_WORDS_BEFORE_A_GROUP, is_a_group)
 
 
 def _is_negated(question: Question) -> bool:
@@ -187,6 +185,9 @@ def _is_only_a_name(mention: Mention, question: Question, found: _Candidates) ->
     covering = [match for span in found if set(mention.span) <= set(span) for match in found[span]]
     if any(match.is_whole or not mention.records for match in covering):
         return False
+    inside = [span for span in found if len(span) > 1 and set(span) < set(mention.span)]
+    if not mention.records and any(match.is_whole for span in inside for match in found[span]):
+        return False  # a rare word beside the value was taken for a part of a name
     is_subject = word_before in _VERBS_BEFORE_A_SUBJECT
     # Unusual words in lower case are as likely to be a search's wording as a stranger's name.
     if not mention.records and question.terms[mention.span[-1]].text.islower() and found:

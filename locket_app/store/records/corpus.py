@@ -1,13 +1,14 @@
 """Everything that one retrieval adapter may search, decrypted and indexed in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from locket_app.core.errors import UnavailableError
 from locket_app.store.manifest import Manifest, read_manifest
 from locket_app.store.records.column_ranker import Embed
 from locket_app.store.records.hidden_columns import VisibleStore, hide_columns
+from locket_app.store.records.intent import IntentClassifier
 from locket_app.store.records.passage_search import Extract, PassageIndex, Rerank
 from locket_app.store.records.prompt import Source, format_no_match
 from locket_app.store.records.record_store import get_store_file, read_store
@@ -20,7 +21,7 @@ class Findings:
 
     text: str = field(repr=False)
     sources: tuple[Source, ...] = ()
-    question: str | None = field(default=None, repr=False)  # None if nothing was found
+    question: str | None = field(default=None, repr=False)  # None leaves the chat as it is
 
 
 class Corpus:
@@ -32,9 +33,12 @@ class Corpus:
         embed: Embed,
         rerank: Rerank,
         extract: Extract | None = None,
+        embed_message: Embed | None = None,
     ) -> None:
+        """`embed` is the column matcher, and `embed_message` the intent classifier's model."""
         tables = [visible for visible in stores if visible.store.is_table]
-        self._tables = [TableSearch(*table, embed) for table in tables]
+        intents = IntentClassifier(embed_message if tables else None)
+        self._tables = [TableSearch(*table, embed, intents) for table in tables]
         has_documents = len(tables) < len(stores)
         documents = [document for store, _ in stores for document in store.documents]
         self._passages = PassageIndex(documents, rerank) if documents else None
@@ -56,7 +60,8 @@ class Corpus:
         if self._passages and (passages := self._passages.search(questions, extract)):
             results.append(passages)
         if not results:
-            return self._no_match
+            reworded = (table.reword_for_stranger(questions) for table in self._tables)
+            return replace(self._no_match, question=next(filter(None, reworded), None))
         text = "\n\n".join(result.text for result in results)
         sources = tuple(source for result in results for source in result.sources)
         return Findings(text, sources, results[0].question)

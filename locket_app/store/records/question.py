@@ -30,12 +30,6 @@ PEOPLE_WORDS = frozenset(f"{word}s" for word in PERSON_WORDS) | word_set(
     "people staff entries contacts anyone anybody everyone everybody someone somebody"
 )
 SEARCH_WORDS = word_set("who whos whom whose many count list headcount") | PEOPLE_WORDS
-# They say that a message repeats the last question, for another person or another column.
-ELLIPSIS_WORDS = word_set(
-    "and also too what how about same for now next the one i mean meant no sorry ok okay thanks "
-    "please pls plz then as well great cool perfect thx thank can could you do check question "
-    "with again plus ditto likewise"
-)
 DETERMINERS = word_set("the a an this that his her their my our your")
 _WORDS_BEFORE_IS = word_set("who what where when how that there here it he she let")
 STOP_WORDS = (
@@ -44,8 +38,10 @@ STOP_WORDS = (
     | OTHER_PRONOUNS
     | PERSON_WORDS
     | SEARCH_WORDS
-    | ELLIPSIS_WORDS
     | word_set(
+        "and also too what how about same for now next the one i mean meant no sorry ok okay "
+        "thanks please pls plz then as well great cool perfect thx thank can could you do check "
+        "question with again plus ditto likewise "
         "which any all a an am are is was were be been being does did done have has had having may "
         "might must shall should will would im ive ill dont cant weve me my we us our your "
         "it its this that these those there here of in on at to from by under into over up "
@@ -87,10 +83,6 @@ class Term:
         """Whether its capital letter marks it as a name, and not as the start of a sentence."""
         return self.text[:1].isupper() and not self.starts_sentence
 
-    @property
-    def is_plural_noun(self) -> bool:
-        return self.key.endswith("s") and not (self.is_stop_word or self.key.endswith(("ss", "us")))
-
     @cached_property
     def is_code(self) -> bool:
         """Whether it is a number, an identifier or an e-mail address."""
@@ -110,6 +102,9 @@ class Question:
 
     def list_content_beside(self, span: range) -> list[Term]:
         return [term for term in self.without([span]) if not term.is_stop_word]
+
+    def get_text(self, span: range) -> str:
+        return self.text[self.terms[span[0]].start : self.terms[span[-1]].end]
 
     def get_word_before(self, span: range) -> str:
         return self.terms[span.start - 1].key if span.start else ""

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 from locket_app.store.records.column_ranker import (
     MIN_CLEAR_RELEVANCE,
-    MIN_RELEVANCE,
     ColumnRanker,
     Embed,
 )
@@ -19,8 +19,8 @@ from locket_app.store.records.follow_ups import (
     choose_by_position,
     find_other_person,
     is_about_earlier_person,
-    is_continuation,
 )
+from locket_app.store.records.intent import NAMING_INTENTS, Intent, IntentClassifier
 from locket_app.store.records.name_index import Mention, NameIndex
 from locket_app.store.records.question import (
     OTHER_PRONOUNS,
@@ -31,15 +31,14 @@ from locket_app.store.records.question import (
     parse_question,
 )
 from locket_app.store.records.record_store import RecordStore
+from locket_app.store.records.turn import Turn
 from locket_app.store.records.words import split_words
 
 _EARLIER_QUESTIONS = 12
 _MAX_TERMS_READ = 250  # so that a chat of long pastes is searched as quickly as any other
-_MIN_RELEVANCE_OF_RARE_WORDS = 0.42  # a name is somewhat like any column that holds names
 _MAX_PEOPLE = 3
 _MAX_NARROWED_RECORDS = 2000
 _WORDS_BEFORE_OTHER_NAMES = ("in", "into", "near", "after", "before", "the", "a", "an")
-_WORDS_BEFORE_A_PERSON = ("of", "for", "does")
 _FIRST_WORDS_OF_PLACES = ("new", "mount", "lake", "north", "south", "united", "san", "los")
 _NOT_NAMED = range(0)  # the span of a person whom only an earlier question names
 
@@ -52,6 +51,7 @@ class TableQuery:
     people: list[Mention] = field(default_factory=list)
     conditions: Conditions = NO_CONDITIONS
     offered: Sequence[int] = ()  # the namesakes from whom its person was chosen
+    wants_only_count: bool = False
 
     @property
     def topic(self) -> list[Term]:
@@ -74,27 +74,27 @@ class TableQuery:
 class QueryParser:
     """Holds a table's indexes, and reads questions with them."""
 
-    def __init__(self, store: RecordStore, embed: Embed) -> None:
+    def __init__(self, store: RecordStore, embed: Embed, intents: IntentClassifier) -> None:
         self._records = store.records
         self.columns = ColumnRanker(store, embed)
         self._names = NameIndex([record.name for record in store.records], self.columns)
         self._conditions = ConditionFinder(store, self.columns)
+        self._intents = intents
 
     def parse(self, questions: Sequence[str]) -> TableQuery | None:
         """Return what the last question asks of the table, or None if it asks nothing of it."""
         turns = []
         for text in reversed(questions[-_EARLIER_QUESTIONS - 1 :]):
-            question = parse_question(text)
-            turns.append((question, self._names.find(question)))
-            term_count = sum(len(read.terms) for read, _ in turns)
-            if term_count > _MAX_TERMS_READ or self._stands_alone(*turns[-1]):
+            turns.append(self._read(text))
+            term_count = sum(len(turn.question.terms) for turn in turns)
+            if term_count > _MAX_TERMS_READ or self._stands_alone(turns[-1]):
                 break
         latest = None  # the latest question that did ask something
         query = None
-        for question, mentions in reversed(turns):
+        for turn in reversed(turns):
             is_next = query is not None
-            query = latest and self._amend(latest, question, mentions, is_next)
-            query = query or self._parse_one(question, mentions, latest, is_next)
+            query = latest and self._amend(latest, turn, is_next)
+            query = query or self._parse_one(turn, latest, is_next)
             latest = query or latest
         return query
 
@@ -103,99 +103,64 @@ class QueryParser:
         words = {word for term in terms if not term.is_stop_word for word in term.words}
         return words - self.columns.words
 
-    def _stands_alone(self, question: Question, mentions: Sequence[Mention]) -> bool:
-        """Return whether a question has a full name and a topic, so that no earlier one matters."""
-        if not (mentions and len(mentions[0].records) == 1 and len(mentions[0].span) > 1):
-            return False
-        span = mentions[0].span
-        topic = question.list_content_beside(span)
-        is_possessive = question.terms[span[-1]].is_possessive
-        return any(is_possessive or self.columns.is_in_a_label(term) for term in topic)
+    def _read(self, text: str) -> Turn:
+        return Turn(text, self._names, self._intents)
 
-    def _amend(
-        self, latest: TableQuery, question: Question, mentions: Sequence[Mention], is_next: bool
-    ) -> TableQuery | None:
+    def _stands_alone(self, turn: Turn) -> bool:
+        """Return whether a message has a full name and a topic, so that no earlier one matters."""
+        if not (turn.full_names and len(turn.mentions[0].records) == 1):
+            return False
+        has_topic = bool(turn.question.list_content_beside(turn.mentions[0].span))
+        return has_topic and turn.intent is Intent.LOOK_UP
+
+    def _amend(self, latest: TableQuery, turn: Turn, is_next: bool) -> TableQuery | None:
         """Return the last query with another person or value, if the message gives only that."""
         if len(latest.people) != 1:
-            return self._search_again(latest, question) if is_next and not latest.people else None
-        if is_next and (chosen := self._choose_namesake(question, mentions, latest)):
+            return self._search_again(latest, turn) if is_next and not latest.people else None
+        if is_next and (chosen := self._choose_namesake(turn, latest)):
             return chosen
-        other = find_other_person(question, mentions)
+        other = find_other_person(turn, self.columns)
         return self._repeat_for(other, latest) if other else None
 
-    def _parse_one(
-        self,
-        question: Question,
-        mentions: Sequence[Mention],
-        latest: TableQuery | None,
-        is_next: bool,
-    ) -> TableQuery | None:
+    def _parse_one(self, turn: Turn, latest: TableQuery | None, is_next: bool) -> TableQuery | None:
         """`is_next` says that no other question has come since `latest`."""
-        is_follow_up = bool(latest) and is_about_earlier_person(
-            question, self.columns, is_next=is_next
-        )
+        question = turn.question
+        is_follow_up = bool(latest) and is_about_earlier_person(turn, self.columns, is_next=is_next)
         query = TableQuery(question)
         if not (is_follow_up and question.has_any(PERSONAL_PRONOUNS)):
-            query = replace(query, conditions=self._conditions.find(question, mentions))
-        has_full_name = any(mention.is_full_name for mention in mentions)
+            conditions = self._conditions.find(turn)
+            is_count = turn.intent is Intent.COUNT or question.has_any(["many"])
+            query = replace(query, conditions=conditions, wants_only_count=is_count)
         people = [
             self._narrow(mention, question.without([mention.span]))
-            for mention in mentions
-            if mention.records
-            and self._is_meant_as_name(mention, query, has_full_name, is_follow_up)
+            for mention in turn.mentions
+            if mention.records and self._is_meant_as_name(mention, turn, query, is_follow_up)
         ]
         if people or query.conditions.matches:
             in_order = sorted(people[:_MAX_PEOPLE], key=lambda person: person.span.start)
             return replace(query, people=in_order)
-        unknown = [mention for mention in mentions if not mention.records]
-        # In "Is she in Human Resources?", the pronoun comes first and is the subject.
-        unknown = [mention for mention in unknown if not _follows_pronoun(question, mention)]
-        if is_follow_up:
-            unknown = [mention for mention in unknown if not self._is_a_topic(question, mention)]
-        if unknown:
-            is_aside = all(self._is_of_an_aside(question, mention) for mention in unknown)
-            return None if is_aside else replace(query, people=unknown[:1])
-        if self._is_failed_look_up(question):
+        if strangers := [mention for mention in turn.mentions if _is_a_stranger(mention, turn)]:
+            return replace(query, people=[max(strangers, key=lambda mention: len(mention.span))])
+        if self._is_failed_look_up(turn):
             return query
-        return replace(query, people=latest.subjects) if latest and is_follow_up else None
+        if latest and is_follow_up:
+            return replace(query, people=latest.subjects)
+        # A name that was not recognised must still keep "his" from meaning the person before.
+        has_other_name = any(not mention.records for mention in turn.mentions)
+        return query if turn.intent in NAMING_INTENTS and not has_other_name else None
 
-    def _is_a_topic(self, question: Question, unknown: Mention) -> bool:
-        """Tell rare words for a column, as in "and loyalty tier?", from a name in lower case."""
-        terms = question.terms[unknown.span.start : unknown.span.stop]
-        is_plain = not any(term.is_capitalised or term.is_possessive for term in terms)
-        is_all = is_plain and not question.list_content_beside(unknown.span)
-        return is_all and self.columns.score_best(terms) >= _MIN_RELEVANCE_OF_RARE_WORDS
-
-    def _is_failed_look_up(self, question: Question) -> bool:
+    def _is_failed_look_up(self, turn: Turn) -> bool:
         """Return whether a question asks for someone by a code. "His" then means a stranger."""
+        question = turn.question
         codes = [term for term in question.terms if term.is_code and not is_commonplace(term)]
         has_id = question.has_pair(PERSON_WORDS | {"id"}, lambda term: term.is_code)
         has_id |= question.has_any(["whose"]) and any(term.is_code for term in question.terms)
         if not has_id and all(map(self.columns.is_in_a_label, codes)):
             return False
-        if question.has_any(PERSONAL_PRONOUNS | OTHER_PRONOUNS) or is_continuation(question):
+        if question.has_any(PERSONAL_PRONOUNS | OTHER_PRONOUNS) or turn.intent is Intent.FOLLOW_UP:
             return False
         is_for_someone = question.has_any(PERSON_WORDS | {"whose"})
         return is_for_someone or any(map(self.columns.is_in_a_label, question.content_terms))
-
-    def _is_of_an_aside(self, question: Question, unknown: Mention) -> bool:
-        """Tell "Who wrote Moby Dick?" from a question about a stranger, who then is "he"."""
-        named = question.terms[unknown.span.start : unknown.span.stop]
-        topic = question.list_content_beside(unknown.span)
-        word_before = question.get_word_before(unknown.span)
-        if word_before in _WORDS_BEFORE_OTHER_NAMES or named[0].key in _FIRST_WORDS_OF_PLACES:
-            return True
-        if word_before == "does":  # an acronym is nobody, as in "What does CSV stand for?"
-            is_acronym = len(named) == 1 and named[0].text.isupper()
-            return is_acronym and not question.text.isupper()
-        if not topic or named[-1].is_possessive:
-            return False
-        if question.terms[0].key == "who":
-            return self.columns.score_best(topic) < MIN_CLEAR_RELEVANCE
-        # A missed follow-up does less harm than the record of someone who was not meant.
-        if len(named) > 1 and named[-1].is_capitalised:
-            return False
-        return self.columns.score_best(topic) < MIN_RELEVANCE
 
     def _repeat_for(self, person: Mention, latest: TableQuery) -> TableQuery:
         """Return the last query with another person in it."""
@@ -207,29 +172,29 @@ class QueryParser:
         span = range(earlier_span.start, earlier_span.start + len(parse_question(name).terms))
         return TableQuery(repeated, [replace(person, span=span)])
 
-    def _search_again(self, latest: TableQuery, question: Question) -> TableQuery | None:
+    def _search_again(self, latest: TableQuery, turn: Turn) -> TableQuery | None:
         """Read "Who are they?" or "And in Rome?" after a search by value."""
-        content = question.content_terms
-        if not content:
-            asks_who = question.has_any(["who", "list", "which"])
-            is_for_names = asks_who and question.has_any([*OTHER_PRONOUNS, "those"])
-            return replace(latest, question=question) if is_for_names else None
-        if not is_continuation(question):
+        question = turn.question
+        if not question.content_terms:
+            is_for_names = turn.intent is Intent.WHO
+            return TableQuery(question, conditions=latest.conditions) if is_for_names else None
+        if turn.intent not in (Intent.REPEAT, Intent.FOLLOW_UP):
             return None
-        value = question.text[content[0].start : content[-1].end]
         columns = [match.column for match in latest.conditions.matches.values()]
-        for span in filter(None, latest.conditions.matches):
-            repeated = parse_question(latest.question.replace_span(span, value))
-            conditions = self._conditions.find(repeated, ())
+        new_spans = self._conditions.find_values(turn)
+        for new, old in product(new_spans, filter(None, latest.conditions.matches)):
+            value = question.get_text(new)
+            repeated = self._read(latest.question.replace_span(old, value))
+            conditions = self._conditions.find(repeated)
             if [match.column for match in conditions.matches.values()] == columns:
-                return TableQuery(repeated, conditions=conditions)
+                return replace(latest, question=repeated.question, conditions=conditions)
         return None
 
     def _is_meant_as_name(
-        self, mention: Mention, query: TableQuery, has_full_name: bool, is_follow_up: bool
+        self, mention: Mention, turn: Turn, query: TableQuery, is_follow_up: bool
     ) -> bool:
         """Tell a name from a word that happens to be one, as in "the capital of Jordan"."""
-        question = query.question
+        question = turn.question
         term = question.terms[mention.span[-1]]
         if term.is_possessive:
             return True
@@ -238,43 +203,54 @@ class QueryParser:
             return len(mention.span) > 1 and covering == [mention.span]
         if len(mention.span) > 1 or (mention.is_exact and term.is_code):
             return True
-        if (has_full_name and not mention.is_whole) or (is_follow_up and not term.is_capitalised):
+        has_full_name = any(
+            other.is_full_name and (other.records or _is_a_stranger(other, turn))
+            for other in turn.mentions
+        )
+        is_after_preposition = question.get_word_before(mention.span) in _WORDS_BEFORE_OTHER_NAMES
+        if (has_full_name and not mention.is_whole) or is_after_preposition:
+            return False
+        if is_follow_up and not term.is_capitalised:
             return False  # the question has its subject, as "And her company?" does
 
         others = question.without([mention.span])
-        word_before = question.get_word_before(mention.span)
-        if word_before in _WORDS_BEFORE_OTHER_NAMES:
-            return False
-        is_doubtful = word_before == "of" or mention.typos or term.is_stop_word
-        if all(other.is_stop_word for other in others) or (term.is_capitalised and not is_doubtful):
+        if all(other.is_stop_word for other in others):
             return True
         if term.is_everyday_word and not term.is_capitalised:  # "good morning"
-            return any(self.columns.is_in_a_label(other) for other in others)
-        is_likely = term.starts_sentence or word_before in _WORDS_BEFORE_A_PERSON
-        threshold = MIN_RELEVANCE if is_likely else MIN_CLEAR_RELEVANCE
-        return self.columns.score_best(others) >= threshold
+            has_label = any(map(self.columns.is_in_a_label, others))
+            is_only_name = not any(other.records for other in turn.mentions if other != mention)
+            return has_label and is_only_name and turn.intent is not Intent.OTHER
+        is_clear = term.is_capitalised and not (mention.typos or term.is_stop_word)
+        if turn.intent in NAMING_INTENTS or (is_clear and turn.intent is not Intent.OTHER):
+            return True
+        return self.columns.score_best(others) >= MIN_CLEAR_RELEVANCE
 
     def _narrow(self, mention: Mention, terms: Sequence[Term]) -> Mention:
         """Keep the namesakes whose cells share the most words with the terms, if any do."""
         words = self.list_value_words(terms)
         if not words or not 1 < len(mention.records) <= _MAX_NARROWED_RECORDS:
             return mention
+        has_email = any("@" in term.text for term in terms)
         counts = {}
         for index in mention.records:
             record = self._records[index]
-            text = " ".join([record.name, *(cell for row in record.rows for cell in row.cells)])
+            cells = [cell for row in record.rows for cell in row.cells]
+            # "Where do her bills go?" does not choose the namesake whose address is at bills.com.
+            text = " ".join(
+                [record.name, *(cell for cell in cells if has_email or "@" not in cell)]
+            )
             counts[index] = len(words.intersection(split_words(text)))
         best = max(counts.values())
         return replace(mention, records=[index for index in counts if counts[index] == best])
 
-    def _choose_namesake(
-        self, question: Question, mentions: Sequence[Mention], latest: TableQuery
-    ) -> TableQuery | None:
+    def _choose_namesake(self, turn: Turn, latest: TableQuery) -> TableQuery | None:
         """Return the last query for one namesake, if the question answers "Which do you mean?"."""
+        question = turn.question
         (person,) = latest.people
         offered = latest.offered or person.records
         is_own_question = any(term.is_possessive for term in question.terms) or any(
-            mention.is_exact and set(mention.records).isdisjoint(offered) for mention in mentions
+            mention.is_exact and set(mention.records).isdisjoint(offered)
+            for mention in turn.mentions
         )
         if len(offered) < 2 or is_own_question:
             return None
@@ -285,7 +261,19 @@ class QueryParser:
         return replace(latest, people=[replace(person, records=records)], offered=offered)
 
 
-def _follows_pronoun(question: Question, mention: Mention) -> bool:
-    before = question.terms[: mention.span.start]
-    is_possessive = question.terms[mention.span[-1]].is_possessive
-    return not is_possessive and any(term.key in PERSONAL_PRONOUNS for term in before)
+def _is_a_stranger(mention: Mention, turn: Turn) -> bool:
+    """Tell a name that nobody has from other rare words, as in "Who wrote Moby Dick?"."""
+    if mention.records:
+        return False
+    terms = turn.question.terms
+    named = terms[mention.span.start : mention.span.stop]
+    if named[-1].is_possessive:
+        return True
+    if named[0].key in _FIRST_WORDS_OF_PLACES:
+        return False
+    # In "Is she in Human Resources?", the pronoun comes first and is the subject.
+    if any(term.key in PERSONAL_PRONOUNS for term in terms[: mention.span.start]):
+        return False
+    if turn.intent is Intent.FOLLOW_UP:  # a missed follow-up does less harm than a wrong record
+        return len(named) > 1 and all(term.text.istitle() for term in named)
+    return turn.intent is not Intent.OTHER

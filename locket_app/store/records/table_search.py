@@ -10,6 +10,7 @@ from locket_app.store.records.column_choice import (
     find_unnamed_answer,
 )
 from locket_app.store.records.column_ranker import Embed
+from locket_app.store.records.intent import IntentClassifier
 from locket_app.store.records.name_index import Mention
 from locket_app.store.records.prompt import SearchResult, Source
 from locket_app.store.records.qualifiers import find_qualifying_column
@@ -34,12 +35,18 @@ class _Block(NamedTuple):
 class TableSearch:
     """Finds the records that a question is about. It is safe to call from many threads."""
 
-    def __init__(self, store: RecordStore, hidden_columns: Collection[int], embed: Embed) -> None:
+    def __init__(
+        self,
+        store: RecordStore,
+        hidden_columns: Collection[int],
+        embed: Embed,
+        intents: IntentClassifier,
+    ) -> None:
         """The cells of `hidden_columns` must have been emptied. They are shown as a mask."""
         self._records = store.records
         self._columns = store.columns
         self._hidden_columns = hidden_columns
-        self._parser = QueryParser(store, embed)
+        self._parser = QueryParser(store, embed, intents)
 
     def search(self, questions: Sequence[str]) -> SearchResult | None:
         """Return what the table has for the last of a conversation's questions, if anything."""
@@ -62,6 +69,22 @@ class TableSearch:
             is_exact=all(person.is_exact for person in query.people),
         )
 
+    def reword_for_stranger(self, questions: Sequence[str]) -> str | None:
+        """Return a plain question for a statement such as "Ed Fox wants to know his balance."
+
+        With nothing found, the reader would take that for small talk, and make something up.
+        """
+        if not questions or "?" in questions[-1]:
+            return None
+        query = self._parser.parse(questions[-1:])
+        if query is None or len(query.people) != 1 or not query.people[0].span:
+            return None
+        columns = choose_columns(self._parser.columns, query.topic)
+        if not columns:
+            return None
+        name = query.question.get_text(query.people[0].span).removesuffix("'s")
+        return f"What is {name}'s {self._columns[min(columns)].label}?"
+
     def _reword(self, query: TableQuery, blocks: Sequence[_Block]) -> str:
         """Return the question in words that the reader knows, or it may decline a synonym."""
         shown = blocks[0].columns if len(blocks) == 1 else ()
@@ -76,7 +99,7 @@ class TableSearch:
         matches = query.conditions.matches.values()
         conditions = [(self._columns[match.column].label, match.value) for match in matches]
         count = len(query.conditions.records)
-        wants_only_count = count > 1 and query.question.has_any(["many", "count", "headcount"])
+        wants_only_count = count > 1 and query.wants_only_count
         listed = [] if wants_only_count else query.conditions.records[: prompt.MAX_LISTED_MATCHES]
         records = [self._records[index] for index in listed]
         text = prompt.format_matches(conditions, count, [record.name for record in records])

@@ -1,4 +1,7 @@
-"""What a table's search shows the reader. Real SQLite, and an embedding that knows no word."""
+"""What a table's search shows the reader. Real SQLite, and the shipped LoRAs.
+
+The tests without the `demo` marker use an embedding that knows no word.
+"""
 
 from dataclasses import replace
 
@@ -7,8 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from locket_app.core import shipped
 from locket_app.data.indexing import build_store
 from locket_app.data.readers.read import SourceFile, read_dataset
+from locket_app.engine.text_embedder import TextEmbedder
 from locket_app.store.records.corpus import Corpus
 from locket_app.store.records.hidden_columns import VisibleStore
 
@@ -34,14 +39,21 @@ def embed_nothing(texts):
     return np.zeros((len(texts), 2))
 
 
-def make_corpus(*tables):
+def make_corpus(*tables, embed=embed_nothing, embed_message=None):
     files = [SourceFile("table.csv", table.encode()) for table in tables]
     stores = [build_store(read_dataset([file], keep_rows=True)).store for file in files]
-    return Corpus([VisibleStore(store) for store in stores], embed_nothing, rerank=None)
+    return Corpus([VisibleStore(store) for store in stores], embed, None, None, embed_message)
 
 
 @pytest.fixture(scope="module")
 def customers():
+    matcher = TextEmbedder(shipped.EMBEDDING_MODEL, shipped.COLUMN_MATCHER_DIR)
+    intents = TextEmbedder(shipped.EMBEDDING_MODEL, shipped.INTENT_CLASSIFIER_DIR)
+    return make_corpus(CUSTOMERS, embed=matcher.embed, embed_message=intents.embed)
+
+
+@pytest.fixture(scope="module")
+def customers_without_models():
     return make_corpus(CUSTOMERS)
 
 
@@ -49,6 +61,7 @@ def search(corpus, chat):
     return corpus.search(chat.split(" > "))
 
 
+@pytest.mark.demo
 @pytest.mark.parametrize(
     ("chat", "name", "line"),
     [
@@ -86,6 +99,17 @@ def search(corpus, chat):
         ("Ann Lee's city > 2", "Ann Lee", "city: Rome"),
         ("Ann Lee's city > the last one > no, the other", "Ann Lee", "city: Oslo"),
         ("Ann Lee's city > the one who's at initech", "Ann Lee", "city: Rome"),
+        ("Mario's city > Try Frank Hall instead.", "Frank Hall", "city: Lisbon"),
+        ("Mario's city > Next up: Frank Hall", "Frank Hall", "city: Lisbon"),
+        ("Mario's city > What is it in Frank Hall's case?", "Frank Hall", "city: Lisbon"),
+        ("Mario's city > And Frank Hall's birthday?", "Frank Hall", "date of birth: 1999-12-13"),
+        (
+            "Mario's phone > Cheers. Mind digging out his city before I go?",
+            "Mario Bianchi",
+            "city: New York",
+        ),
+        ("Mario's phone > One more: home town?", "Mario Bianchi", "city: New York"),
+        ("Mario's phone > Where is Machu Picchu? > his city", "Mario Bianchi", "city: New York"),
         ("Tell me about Jordan West", "Jordan West", "manager: Maria Kowalczyk"),
     ],
 )
@@ -95,12 +119,16 @@ def test_one_persons_cell_is_shown(customers, chat, name, line):
     assert line in source.text.splitlines()
 
 
+@pytest.mark.demo
 @pytest.mark.parametrize(
     ("chat", "text"),
     [
         ("Ann Lee's email?", "name: 2\nAnn Lee (city Oslo); Ann Lee (city Rome)"),
         ("What is Frank's email?", "name: 2\nFrank Hall; Frank Company"),
         ("Who lives in Lisbon?", "Records with city Lisbon: 2\nJordan West; Frank Hall"),
+        ("Tell me which owners operate out of Lisbon.", "Lisbon: 2\nJordan West; Frank Hall"),
+        ("Who put Jordan West down as manager?", "Records with manager Jordan West: 2"),
+        ("Who lives in Oslo? > Try Lisbon instead", "Lisbon: 2\nJordan West; Frank Hall"),
         ("Who lives in York?", "Records with city York: 1\nMaria Kowalczyk"),
         ("How many customers in Oslo are with Acme?", "city Oslo and company Acme: 1"),
         ("how many have a nuts allergy", "Records with allergies nuts: 2"),
@@ -118,6 +146,7 @@ def test_namesakes_and_values_are_listed(customers, chat, text):
     assert text in search(customers, chat).text
 
 
+@pytest.mark.demo
 @pytest.mark.parametrize(
     "chat",
     [
@@ -134,6 +163,10 @@ def test_namesakes_and_values_are_listed(customers, chat, text):
         "Mario's phone > Where does Olumide live? > his city",
         "Mario's phone > Phone of CU-9999 > his city",
         "Mario's phone > what is today's date",
+        "Mario's phone > Who was Marie Curie? > What was her date of birth?",
+        "Mario's phone > phone for olumide > his city",
+        "What do people speak in Lisbon?",
+        "Who is the oldest customer in Lisbon?",
         "Who is not in Oslo?",
         "who won the cup in 1990",
         "Whose number is 020 7946 0199?",
@@ -160,15 +193,51 @@ def test_strangers_and_general_questions_are_shown_no_record(customers, chat):
         ("What is Mario Bianchi's shoe size?", ["name"]),
     ],
 )
-def test_only_the_columns_that_a_question_names_are_shown(customers, question, labels):
-    (source,) = search(customers, question).sources
+def test_only_the_columns_that_a_question_names_are_shown(
+    customers_without_models, question, labels
+):
+    (source,) = search(customers_without_models, question).sources
     assert [line.partition(":")[0] for line in source.text.splitlines()] == labels
 
 
+@pytest.mark.demo
 def test_the_last_question_is_repeated_for_another_person(customers):
     assert search(customers, "Mario's city > Ditto with Frank Hall").question == "Frank Hall's city"
     findings = search(customers, "What is Mario Bianchi's city? > And Frank Hall? > and zoe oneil")
     assert findings.question == "What is Zoë O'Neil's city?"
+
+
+@pytest.mark.demo
+def test_a_count_lists_no_names(customers):
+    findings = search(customers, "number of staff in Lisbon")
+    assert (findings.text, findings.sources) == ("Records with city Lisbon: 2", ())
+
+
+@pytest.mark.demo
+def test_a_statement_about_a_stranger_becomes_a_question(customers):
+    findings = search(customers, "Zed Nobody walked in and is asking about the city we hold.")
+    assert (findings.question, findings.sources) == ("What is Zed Nobody's city?", ())
+    assert search(customers, "When was Marie Curie born?").question is None
+    assert search(customers, "Write a poem about Marie Curie.").question is None
+
+
+@pytest.mark.parametrize(
+    ("chat", "text"),
+    [
+        ("Mario's phone > And his company?", "company: Work & Co"),
+        ("Mario's phone > What is 2+2? > city?", "city: New York"),
+        ("Who lives in Lisbon?", "Jordan West; Frank Hall"),
+        ("Mario's phone > What is Zed Nobody's phone? > And his email?", "No match"),
+    ],
+)
+def test_plain_wordings_work_if_the_intent_is_unclear(customers_without_models, chat, text):
+    assert text in search(customers_without_models, chat).text
+
+
+def test_a_word_inside_an_email_address_chooses_no_namesake():
+    corpus = make_corpus("Name,Email\nAnn Lee,a@bills.example\nAnn Lee,b@post.example")
+    assert len(search(corpus, "Ann Lee's email for bills").sources) == 2
+    assert len(search(corpus, "Ann Lee's email > b@post.example").sources) == 1
 
 
 def test_a_persons_rows_stay_aligned_and_a_value_chooses_one():
@@ -233,6 +302,6 @@ WORDS = [*CUSTOMERS.replace(",", " ").split(), "who", "and", "her", "many", "'s"
 
 @settings(max_examples=150)
 @given(st.lists(st.lists(st.sampled_from(WORDS) | st.text(), max_size=8), min_size=1, max_size=3))
-def test_any_chat_is_searched_and_every_source_is_in_the_prompt(customers, messages):
-    findings = customers.search([" ".join(words) for words in messages])
+def test_any_chat_is_searched_and_every_source_is_in_the_prompt(customers_without_models, messages):
+    findings = customers_without_models.search([" ".join(words) for words in messages])
     assert all(source.title in findings.text for source in findings.sources)
