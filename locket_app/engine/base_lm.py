@@ -45,7 +45,7 @@ WeightFormat = Literal["auto", "nf4", "trainable", "float32", "plain"]
 # The peak memory of loading on a CPU, as a multiple of the size of the 16-bit weight files.
 MEMORY_FACTOR = {"auto": 1.5, "nf4": 1.5, "trainable": 4.0, "float32": 4.0, "plain": 4.0}
 
-CPU_KERNEL_PRECISION = "NF4 weights, int16 activations"
+_CPU_KERNEL_PRECISION = "NF4 weights, int16 activations"
 
 _ANSWER_MARKER = "ANSWER"
 # oneDNN compiles a kernel for each new batch shape, which takes longer than a tiny model's matmuls.
@@ -67,6 +67,14 @@ class BaseLM:
     @property
     def device(self) -> torch.device:
         return torch.device(self.model.device)
+
+    @property
+    def stored_precision(self) -> str:
+        """The name under which token features and a stopped audit's results are stored.
+
+        Those of the earlier CPU kernel differ by a few percent, so they are still used.
+        """
+        return self.precision.replace(_CPU_KERNEL_PRECISION, "NF4-rounded weights, packed as int8")
 
     @cached_property
     def shape(self) -> ModelShape:
@@ -244,7 +252,7 @@ def _load_model(
     if weight_format == "nf4":
         return _load_with_bitsandbytes(folder, profile.device, torch.bfloat16)
     if weight_format == "auto":
-        return load_packed_model(ref, folder, cache_folder), CPU_KERNEL_PRECISION
+        return load_packed_model(ref, folder, cache_folder), _CPU_KERNEL_PRECISION
     model = load_pretrained(AutoModelForCausalLM, folder, dtype="auto")
     storage: CpuStorage = "float32"
     if weight_format == "trainable" and model.config.hidden_size >= _MIN_WIDTH_FOR_NARROW_TYPES:

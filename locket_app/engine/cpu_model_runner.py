@@ -65,31 +65,32 @@ class CpuModelRunner(ModelRunner):
         adapters = {id(sequence.lora): sequence.lora for sequence in batch}
         loras = {key: self._describe_lora(lora) for key, lora in adapters.items()}
         block_tables = []  # the structs point into these
-        with_logits: list[tuple[int, tuple[int, int, int]]] = []  # a token id, and its `TOKEN`
-        without_logits: list[tuple[int, tuple[int, int, int]]] = []
+        entries = []  # a `TOKEN` for each token
+        needs_logits = []
         for sequence in batch:
             num_new = len(sequence.tokens)
             blocks = sequence.kv_cache.reserve_blocks(num_new, self._kv_cache_shape)
             block_tables.append(np.array([block.data_ptr() for block in blocks], np.int64))
             addresses = (block_tables[-1].ctypes.data, loras[id(sequence.lora)].ctypes.data)
             num_cached = len(sequence.kv_cache.tokens)
-            for index, token_id in enumerate(sequence.tokens):
-                rows = with_logits if index >= num_new - sequence.num_logits else without_logits
-                rows.append((token_id, (num_cached + index, *addresses)))
+            entries += [(num_cached + index, *addresses) for index in range(num_new)]
+            needs_logits += [index >= num_new - sequence.num_logits for index in range(num_new)]
 
-        input_ids, entries = zip(*with_logits, *without_logits, strict=True)
-        tokens = np.array(list(entries), TOKEN)
+        # The kernel gives logits for the first tokens, and takes the tokens in any order.
+        order = np.argsort(np.logical_not(needs_logits), kind="stable")
+        tokens = np.array(entries, TOKEN)[order]
         decoder = self._model.model
-        hidden_states = decoder.embed_tokens(torch.tensor(input_ids))
+        input_ids = torch.tensor([token for sequence in batch for token in sequence.tokens])
+        hidden_states = torch.from_numpy(decoder.embed_tokens(input_ids).numpy()[order])
         cos, sin = decoder.rotary_emb(hidden_states, torch.tensor(tokens["position"])[None])
-        logits = torch.empty(len(with_logits), self._model.lm_head.out_features)
+        logits = torch.empty(sum(needs_logits), self._model.lm_head.out_features)
         run_kernel(
             self._max_in_features,
             self._max_out_features,
             **self._model_fields,
             tokens=tokens,
             num_tokens=len(tokens),
-            num_outputs=len(with_logits),
+            num_outputs=len(logits),
             max_rank=max(int(table["rank"].max()) for table in loras.values()),
             cos=cos.contiguous().numpy(),
             sin=sin.contiguous().numpy(),

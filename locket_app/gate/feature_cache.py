@@ -19,7 +19,6 @@ from locket_app.core.errors import UnavailableError
 from locket_app.core.hub import get_cache_identity
 from locket_app.core.identity import stable_repr
 from locket_app.core.progress import ProgressCallback
-from locket_app.engine.base_lm import CPU_KERNEL_PRECISION
 from locket_app.engine.engine import Engine
 from locket_app.engine.tensor_cache import load_cached_tensors, save_cached_tensors
 from locket_app.gate.features import FeatureExtractor, GateInput
@@ -30,9 +29,6 @@ SHARD_SIZE = 512  # tokens in one file
 
 _BATCH_SIZE = 128  # inputs in one forward pass, which is the longest that a chat has to wait
 _MAX_FEATURES_IN_MEMORY = 8192
-# The features of earlier CPU kernels differ by a few percent. A home that lost them would stop
-# checking each new gate with the sweep.
-_STORED_PRECISIONS = {CPU_KERNEL_PRECISION: "NF4-rounded weights, packed as int8"}
 
 
 class FeatureCache:
@@ -47,8 +43,7 @@ class FeatureCache:
         self.shards = _shard_vocabulary(self.extractor.vocab_size)
 
         ref, model_files = get_cache_identity(base.ref)
-        precision = _STORED_PRECISIONS.get(base.precision, base.precision)
-        identity = stable_repr((ref, precision, base.device.type, model_files))
+        identity = stable_repr((ref, base.stored_precision, base.device.type, model_files))
         self._folder = folder / f"features-{FORMAT_VERSION}-{_short_hash(identity)}"
 
     def get(self, gate_input: GateInput) -> tuple[Tensor, bool]:

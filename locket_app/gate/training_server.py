@@ -11,6 +11,7 @@ import json
 import os
 import secrets
 import threading
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from multiprocessing import AuthenticationError
@@ -27,6 +28,7 @@ from locket_app.store.home import Home
 
 FORMAT_VERSION = 1  # of the file and of the messages. It is part of the file's name
 _SECRET_BYTES = 32
+_RETRY_SECONDS = 0.1
 _CONNECTION_ERRORS = (OSError, EOFError, AuthenticationError)
 
 
@@ -82,8 +84,11 @@ class _RemoteKeyChanges(KeyChanges):
 
 def _accept_forever(listener: Listener, key_changes: KeyChanges) -> None:
     while True:
-        with suppress(*_CONNECTION_ERRORS):
+        try:
             arguments = (listener.accept(), key_changes)
+        except _CONNECTION_ERRORS:
+            time.sleep(_RETRY_SECONDS)  # or a lasting error would keep a core busy
+        else:
             threading.Thread(target=_train_gate, args=arguments, daemon=True).start()
 
 

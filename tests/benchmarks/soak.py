@@ -168,8 +168,8 @@ class SoakTest:
             if failure_rng.random() < FORWARD_PASS_FAILURE_RATE:
                 raise RuntimeError("injected")
 
-        activation = self.service.engine.base.model.model.layers[1].mlp.act_fn
-        hook = activation.register_forward_hook(sometimes_fail)
+        shared_module = self.service.engine.base.model.model.rotary_emb
+        hook = shared_module.register_forward_hook(sometimes_fail)
         request_indices = iter(range(num_requests))  # shared, so each index goes to one client
         logging.disable(logging.ERROR)
         try:

@@ -310,7 +310,7 @@ def test_closing_an_answer_stops_the_model(service):
     def wait_until_closed(*_):
         was_closed.wait()
 
-    service.engine.base.model.lm_head.register_forward_hook(wait_until_closed)
+    service.engine.base.model.model.rotary_emb.register_forward_hook(wait_until_closed)
     replies = service.chat(None, "Hi", max_tokens=500)
     next(replies)
     next(replies)
@@ -403,7 +403,7 @@ def test_threads_and_failures_never_cross_adapters(service):
         return {ask_and_check(rng) for _ in range(20)}
 
     # It fails in the middle of a forward pass, in a module that every adapter shares.
-    shared_module = service.engine.base.model.model.layers[1].mlp.act_fn
+    shared_module = service.engine.base.model.model.rotary_emb
     with (
         shared_module.register_forward_hook(sometimes_fail),
         ThreadPoolExecutor(num_callers) as pool,

@@ -100,7 +100,8 @@ def _compile() -> bytes:
         cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise UnavailableError(
             f"The CPU kernel did not compile ({cause or f'exit status {child.returncode}'}). Check "
-            "that the versions in requirements.txt are installed, or use --quantization nf4."
+            "that the versions in requirements.txt are installed, or start with "
+            "`locket serve --quantization nf4`."
         )
     return child.stdout
 

@@ -196,7 +196,8 @@ def _open_journal(service: ChatService, config: AuditConfig, watch: AdapterWatch
     base = service.engine.base
     key_material = b"".join(data.key_material for data in config.audited_data)
     base_identity = get_cache_identity(base.ref)
-    identity = (base_identity, base.precision, config.adapter_names, config.preset, config.seed)
+    precision = base.stored_precision
+    identity = (base_identity, precision, config.adapter_names, config.preset, config.seed)
     return Journal(service.home.cache, key_material, identity, watch)
 
 

@@ -99,7 +99,7 @@ def test_a_question_that_waited_is_refused_only_if_the_key_has_changed(
 
 
 def test_a_failed_answer_is_shown_but_is_not_context(service, session, ask_and_get_context):
-    hook = service.engine.base.model.lm_head.register_forward_hook(lambda *_: 1 / 0)
+    hook = service.engine.base.model.model.rotary_emb.register_forward_hook(lambda *_: 1 / 0)
     ask_and_get_context(session, CLINIC_KEY, "First")
     hook.remove()
     assert "The model failed" in session.panes[0].exchanges[-1].interruption
