@@ -24,6 +24,7 @@ from locket_app.core.errors import InputError, LocketError
 from locket_app.core.key_format import generate_key
 from locket_app.gate.key_changes import KeyChanges
 from locket_app.gate.training_server import connect_to_training_server
+from locket_app.store.home import Home
 from locket_app.store.key_events import KeyAction
 from locket_app.store.keys.enrolment import check_entries, generate_entries
 from locket_app.store.keys.key_file import (
@@ -238,16 +239,16 @@ def _add_keys(
     home = resolve_home(options)
     check_entries(entries, KeyStore(home.database), home.get_owner_key_rules())
 
-    key_changes = _open_key_changes(options)
+    key_changes = _open_key_changes(options, home)
     expires_at = parse_expiry(options.expires)  # again, so that "1h" counts from after that wait
     added = key_changes.add(entries, action, expires_at, make_gate_progress_printer(), show=show)
     print_redeploy_reminder(home)
     return added
 
 
-def _open_key_changes(options: argparse.Namespace) -> KeyChanges:
+def _open_key_changes(options: argparse.Namespace, home: Home) -> KeyChanges:
     """Have a running server train the gate, because it has the model loaded already."""
-    remote = connect_to_training_server(resolve_home(options))
+    remote = connect_to_training_server(home)
     return remote or start_service(resolve_settings(options)).key_manager
 
 
@@ -307,7 +308,7 @@ def _rotate(options: argparse.Namespace) -> int:
     home = resolve_home(options)
     KeyStore(home.database).require_live(options.name)
     with new_key_printer(as_json=options.json) as show:
-        key_changes = _open_key_changes(options)
+        key_changes = _open_key_changes(options, home)
         key_changes.rotate(options.name, overlap, make_gate_progress_printer(), show=show)
     print_redeploy_reminder(home)
     return 0

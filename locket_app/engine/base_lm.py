@@ -70,9 +70,10 @@ class BaseLM:
 
     @property
     def stored_precision(self) -> str:
-        """The name under which token features and a stopped audit's results are stored.
+        """`precision` as it is hashed into the names of cached gate features and audit progress.
 
-        Those of the earlier CPU kernel differ by a few percent, so they are still used.
+        The CPU keeps the text of its earlier int8 kernel, so that those files are still found.
+        That kernel's features differ from this one's by only a few percent.
         """
         return self.precision.replace(_CPU_KERNEL_PRECISION, "NF4-rounded weights, packed as int8")
 

@@ -58,7 +58,7 @@ class KVCache:
         """Return the blocks for `cpu.paged_attention`, with room for `num_new` more tokens."""
         block_bytes = 2 * KV_BLOCK_TOKENS * math.prod(shape) * torch.bfloat16.itemsize
         while len(self._buffers) * KV_BLOCK_TOKENS < len(self.tokens) + num_new:
-            # These are pages of its own. The C heap would keep a freed block between its others.
+            # Freeing an mmap returns its memory at once, while malloc could keep it.
             zeroed_pages = mmap.mmap(-1, block_bytes, access=mmap.ACCESS_COPY)
             self._buffers.append(torch.frombuffer(zeroed_pages, dtype=torch.bfloat16))
         return self._buffers

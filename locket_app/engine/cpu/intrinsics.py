@@ -32,7 +32,7 @@ jit: Callable[[Callable[..., Any]], Any] = _njit()
 jit_inline: Callable[[Callable[..., Any]], Any] = _njit(forceinline=True)
 
 _TABLE_BYTES = 16
-_CACHE_LINE_BYTES = 64
+CACHE_LINE_BYTES = 64
 _INT8, _INT16, _INT32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
 
@@ -138,7 +138,7 @@ def stack_array(emit: _Emitter, _dtype: Any, _count: Any) -> Any:
     dtype, count = emit.argument_types
     with emit.builder.goto_entry_block():
         memory = emit.builder.alloca(emit.llvm_type(dtype.instance_type), count.literal_value)
-    memory.align = _CACHE_LINE_BYTES
+    memory.align = CACHE_LINE_BYTES
     return memory
 
 

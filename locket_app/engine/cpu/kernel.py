@@ -58,15 +58,16 @@ def run_kernel(max_in_features: int, max_out_features: int, **fields: Any) -> No
 def load_kernel() -> int:
     """Return the address of the compiled kernel. The first call on a machine takes some seconds."""
     with _load_lock:
-        return int(_create_jit_engine().get_function_address(ENTRY_POINT))
+        return _link_kernel()[0]
 
 
 @cache
-def _create_jit_engine() -> Any:
+def _link_kernel() -> tuple[int, Any]:
+    """Return the kernel's address, and the JIT engine that must stay alive for it."""
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), create_target_machine())
     engine.add_object_file(binding.ObjectFileRef.from_data(_load_code()))
     engine.finalize_object()
-    return engine
+    return int(engine.get_function_address(ENTRY_POINT)), engine
 
 
 def _load_code() -> bytes:
@@ -76,14 +77,13 @@ def _load_code() -> bytes:
         return cached["code"].numpy().tobytes()
     code = _compile()
     with suppress(OSError, SafetensorError):  # a full disk only makes the next start slower
-        cache_file.parent.mkdir(parents=True, exist_ok=True)
         tensor = torch.frombuffer(bytearray(code), dtype=torch.uint8)
         save_cached_tensors(cache_file, {"code": tensor})
     return code
 
 
 def _get_cache_file() -> Path:
-    """Return a path beside the downloaded models, which names all that the code depends on."""
+    """Return a path beside the downloaded models. Its name hashes the CPU and the source."""
     digest = hashlib.sha256(repr((get_target(), llvmlite.__version__)).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())

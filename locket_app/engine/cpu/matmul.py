@@ -10,6 +10,7 @@ import numpy as np
 from numba import float32, int8, int16, int32, uint8
 
 from locket_app.engine.cpu.intrinsics import (
+    CACHE_LINE_BYTES,
     Pointer,
     Vector,
     add_pair_products,
@@ -41,6 +42,7 @@ from locket_app.engine.cpu.structs import (
     MAX_NF4_LEVEL,
     NF4_LEVELS,
     PANEL_WIDTH,
+    SCALE_BYTES,
     TOKEN,
     WIDE_LANES,
 )
@@ -54,9 +56,7 @@ _TASK_OUTPUTS = _TASK_WIDTH * _TASK_TOKENS
 _PAIRS_PER_BLOCK = BLOCK_SIZE // 2
 _PAIR_LANES = 2 * PANEL_WIDTH
 _BLOCK_WEIGHTS = BLOCK_SIZE * PANEL_WIDTH
-_SCALE_BYTES = 4 * PANEL_WIDTH
-_CACHE_LINE_BYTES = 64
-_NF4_LINES_PER_BLOCK = _BLOCK_WEIGHTS // 2 // _CACHE_LINE_BYTES
+_NF4_LINES_PER_BLOCK = _BLOCK_WEIGHTS // 2 // CACHE_LINE_BYTES
 _PREFETCH_BYTES = 2048  # how far ahead of its use a weight is requested
 
 _LEVEL_BYTES = np.rint(NF4_LEVELS * MAX_NF4_LEVEL).astype("<i2").view(np.uint8)
@@ -185,7 +185,7 @@ def _multiply_weights(
     for index in range(task_tokens * _TASK_WIDTH):
         totals[index] = 0
     num_blocks = divide_up(linear.in_features, BLOCK_SIZE)
-    block_bytes = _SCALE_BYTES + _BLOCK_WEIGHTS * linear.bits // 8
+    block_bytes = SCALE_BYTES + _BLOCK_WEIGHTS * linear.bits // 8
     address = linear.weights + feature // PANEL_WIDTH * num_blocks * block_bytes
     weights = stack_array(int16, _BLOCK_WEIGHTS)
     bits = linear.bits
@@ -201,7 +201,7 @@ def _multiply_weights(
             scales = advance(input_scales, slot)
             target = advance(totals, panel * PANEL_WIDTH)
 
-            levels = address + _SCALE_BYTES
+            levels = address + SCALE_BYTES
             address += block_bytes
             if bits == 4 and task_tokens <= 2:
                 for row in range(task_tokens):
@@ -228,9 +228,9 @@ def _load_nf4_line(address: int, line: int) -> tuple[Vector, ...]:
     """Return the int16 levels of one cache line, which holds four pairs of input features."""
     low_table = load(pointer(_LOW_BYTES.ctypes.data, uint8), 16)
     high_table = load(pointer(_HIGH_BYTES.ctypes.data, uint8), 16)
-    start = address + line * _CACHE_LINE_BYTES
+    start = address + line * CACHE_LINE_BYTES
     prefetch(start + _PREFETCH_BYTES)
-    low, high = split_nibbles(load(pointer(start, uint8), _CACHE_LINE_BYTES))
+    low, high = split_nibbles(load(pointer(start, uint8), CACHE_LINE_BYTES))
     first, second = join_bytes(look_up(low_table, low), look_up(high_table, low))
     third, fourth = join_bytes(look_up(low_table, high), look_up(high_table, high))
     return first, second, third, fourth
@@ -258,9 +258,9 @@ def _unpack_nf4(address: int, weights: Pointer) -> None:
 
 @jit_inline
 def _unpack_int8(address: int, weights: Pointer) -> None:
-    for start in range(0, _BLOCK_WEIGHTS, _CACHE_LINE_BYTES):
+    for start in range(0, _BLOCK_WEIGHTS, CACHE_LINE_BYTES):
         prefetch(address + start + _PREFETCH_BYTES)
-        levels = load(pointer(address + start, int8), _CACHE_LINE_BYTES)
+        levels = load(pointer(address + start, int8), CACHE_LINE_BYTES)
         store(advance(weights, start), to_int16(levels))
 
 

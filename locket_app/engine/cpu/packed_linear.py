@@ -11,15 +11,20 @@ from torch import Tensor, nn
 
 from locket_app.engine.cpu.kernel import run_kernel
 from locket_app.engine.cpu.nf4 import quantize_to_nf4, round_to_nf4
-from locket_app.engine.cpu.structs import BLOCK_SIZE, LINEAR, MAX_NF4_LEVEL, PANEL_WIDTH
+from locket_app.engine.cpu.structs import (
+    BLOCK_SIZE,
+    LINEAR,
+    MAX_NF4_LEVEL,
+    PANEL_WIDTH,
+    SCALE_BYTES,
+)
 
 _MAX_INT8_LEVEL = 127
-_SCALE_BYTES = 4 * PANEL_WIDTH
 _ROWS_PER_CHUNK = 64 * PANEL_WIDTH  # so that a large layer is never copied whole as float32
 
 
 class PackedLinear(nn.Linear):
-    """It subclasses `nn.Linear`, so that PEFT wraps it like any other linear layer."""
+    """A linear layer that runs in the CPU kernel. As an `nn.Linear`, PEFT can wrap it."""
 
     def __init__(self, layer: nn.Linear, packed: Tensor, bias: Tensor | None) -> None:
         """`layer` gives the shape, and `packed` comes from `pack_nf4` or `pack_int8`."""
@@ -31,7 +36,7 @@ class PackedLinear(nn.Linear):
         self.packed = packed.contiguous()
 
         # The kernel checks no bounds.
-        self._bits = (packed.shape[-1] - _SCALE_BYTES) * 8 // (PANEL_WIDTH * BLOCK_SIZE)
+        self._bits = (packed.shape[-1] - SCALE_BYTES) * 8 // (PANEL_WIDTH * BLOCK_SIZE)
         grid = (-(-self.out_features // PANEL_WIDTH), -(-self.in_features // BLOCK_SIZE))
         has_bias_size = bias is None or bias.shape == (self.out_features,)
         if packed.shape[:-1] != grid or self._bits not in (4, 8) or not has_bias_size:
@@ -45,17 +50,14 @@ class PackedLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         outputs = torch.empty(*input.shape[:-1], self.out_features)
         num_tokens = outputs.shape[:-1].numel()
+        rows = input.detach().reshape(num_tokens, self.in_features).float().contiguous()
         run_kernel(
             max_in_features=self.in_features,
             max_out_features=0,
             linears=np.array([self.describe()], LINEAR),
             num_tokens=num_tokens,
             num_outputs=num_tokens,
-            inputs=input.detach()
-            .reshape(num_tokens, self.in_features)
-            .float()
-            .contiguous()
-            .numpy(),
+            inputs=rows.numpy(),
             outputs=outputs.numpy(),
         )
         return outputs
@@ -67,8 +69,8 @@ class TiedEmbedding(nn.Module):
     def __init__(self, lm_head: PackedLinear, embed_scale: float) -> None:
         super().__init__()
         blocks = lm_head.packed.numpy()
-        self._scales = blocks[..., :_SCALE_BYTES].view(np.float32)
-        self._pairs = blocks[..., _SCALE_BYTES:].view(np.uint16)
+        self._scales = blocks[..., :SCALE_BYTES].view(np.float32)
+        self._pairs = blocks[..., SCALE_BYTES:].view(np.uint16)
         self._hidden_size = lm_head.in_features
         self._embed_scale = np.float32(embed_scale)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 BLOCK_SIZE = 64  # input features that share a scale, as in bitsandbytes' NF4
 PANEL_WIDTH = 16  # output features whose weights are stored together, one in each SIMD lane
+SCALE_BYTES = 4 * PANEL_WIDTH  # the float32 scales that precede each block of packed weights
 KV_BLOCK_TOKENS = 64
 MAX_HEAD_DIM = 256
 WIDE_LANES = 64  # `vector_times_matrix` reads this many elements from each row of its matrix
