@@ -59,7 +59,7 @@ _MIN_LOGIT_FOR_SPAN = 5.0
 _MIN_UNSUPPORTED_SPAN_LOGIT = 10.0
 
 # Showing passages
-_RIVAL_MARGIN = 0.1  # within which the second passage is shown too
+_RIVAL_MARGIN = 0.2  # within which the second passage is shown too
 _CLEAR_COVERAGE = 0.9  # from which a passage with no rival is shown alone
 _MAX_TOKENS = 400
 
