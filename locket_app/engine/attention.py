@@ -10,8 +10,14 @@ from locket_app.engine.decoder_layers import DecoderLayer
 class SequenceAttention:
     """Serves one forward pass. Its masks and its views of the KV cache are shared by all layers."""
 
-    def __init__(self, kv_buffer: Tensor, num_cached: int, num_new: int) -> None:
-        """`kv_buffer` comes from `KVCache.reserve`, and has room for the new tokens."""
+    def __init__(
+        self, kv_buffer: Tensor, num_cached: int, num_new: int, visible: Tensor | None = None
+    ) -> None:
+        """`kv_buffer` comes from `KVCache.reserve`, and has room for the new tokens.
+
+        `visible` is a boolean mask that replaces the causal one and any sliding window.
+        """
+        self._visible = visible
         self._num_cached = num_cached
         self._num_new = num_new
         num_tokens = num_cached + num_new
@@ -67,13 +73,16 @@ class SequenceAttention:
         return self._mask_by_window[sliding_window]
 
     def _build_mask(self, sliding_window: int | None) -> Tensor | None:
-        """Return the additive causal mask, [num_new, num_tokens], or None if nothing is hidden."""
+        """Return the additive mask, [num_new, num_tokens], or None if nothing is hidden."""
         num_tokens = self._num_cached + self._num_new
         fits_in_window = not sliding_window or num_tokens <= sliding_window
-        if self._num_new == 1 and fits_in_window:
-            return None
         keys = self._keys[0]
-        visible = keys.new_ones(self._num_new, num_tokens, dtype=torch.bool).tril_(self._num_cached)
-        if sliding_window:
-            visible.triu_(self._num_cached - sliding_window + 1)
+        visible = self._visible
+        if visible is None:
+            if self._num_new == 1 and fits_in_window:
+                return None
+            visible = keys.new_ones(self._num_new, num_tokens, dtype=torch.bool)
+            visible.tril_(self._num_cached)
+            if sliding_window:
+                visible.triu_(self._num_cached - sliding_window + 1)
         return keys.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 import torch
+import transformers
 from jinja2 import TemplateError
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import logging as transformers_logging
 
 from locket_app.core.errors import LocketError, UnavailableError
 from locket_app.core.hub import ModelRef, fetch_model
 from locket_app.core.messages import Message
 from locket_app.core.progress import ProgressCallback, no_progress
-from locket_app.engine.bitsandbytes_import import import_bitsandbytes
 from locket_app.engine.device import DeviceProfile, get_cpu_profile, start_on_best_device
 from locket_app.engine.hardware import (
     explain_out_of_memory,
@@ -23,6 +22,8 @@ from locket_app.engine.hardware import (
     return_freed_memory,
 )
 from locket_app.engine.memory import ModelShape
+from locket_app.engine.model_runner import TorchModelRunner
+from locket_app.engine.packed_model import PackedModel
 from locket_app.engine.pretrained import find_damaged_file, load_pretrained
 from locket_app.engine.quantization import (
     CpuStorage,
@@ -30,6 +31,7 @@ from locket_app.engine.quantization import (
     fastest_training_storage,
     round_linears_to_nf4,
 )
+from locket_app.engine.tokenizer_cache import load_tokenizer_and_config
 from locket_app.engine.weight_cache import load_packed_model
 
 # Every format holds weights that are rounded to NF4. On a CPU, they are stored like this:
@@ -57,16 +59,26 @@ class BaseLM:
     """The frozen base model that all adapters share, with its tokenizer."""
 
     ref: ModelRef
-    model: Any
+    serving_model: Any  # what a `ModelRunner` runs: a `PackedModel`, or a transformers model
     tokenizer: Any
     # Describes the weight format. It is hashed into cache names, so its wording must not change.
     precision: str
     profile: DeviceProfile
     device_notice: str | None = None  # why it runs on the CPU, if the user would expect a GPU
 
+    @cached_property
+    def model(self) -> Any:
+        """The transformers model. For a `PackedModel`, the first use takes seconds of imports."""
+        model = self.serving_model
+        return model.to_transformers() if isinstance(model, PackedModel) else model
+
+    @property
+    def config(self) -> Any:
+        return self.serving_model.config
+
     @property
     def device(self) -> torch.device:
-        return torch.device(self.model.device)
+        return torch.device(self.serving_model.device)
 
     @property
     def stored_precision(self) -> str:
@@ -79,7 +91,7 @@ class BaseLM:
 
     @cached_property
     def shape(self) -> ModelShape:
-        return ModelShape.from_config(self.model.config)
+        return ModelShape.from_config(self.config)
 
     @cached_property
     def end_of_turn_token(self) -> int:
@@ -96,7 +108,7 @@ class BaseLM:
     @cached_property
     def stop_tokens(self) -> frozenset[int]:
         """Every token that ends an answer."""
-        configured = self.model.generation_config.eos_token_id
+        configured = self.serving_model.generation_config.eos_token_id
         eos_tokens = configured if isinstance(configured, list) else [configured]
         return frozenset(
             {*eos_tokens, self.tokenizer.eos_token_id, self.end_of_turn_token} - {None}
@@ -105,7 +117,7 @@ class BaseLM:
     @cached_property
     def _activation_dtype(self) -> torch.dtype:
         token = torch.zeros(1, dtype=torch.long, device=self.device)
-        return cast(torch.dtype, self.model.get_input_embeddings()(token).dtype)
+        return cast(torch.dtype, self.serving_model.get_input_embeddings()(token).dtype)
 
     def encode_prompt(self, messages: Sequence[Message]) -> list[int]:
         """Tokenise a conversation with the chat template, up to the start of the next answer.
@@ -135,6 +147,21 @@ class BaseLM:
         dtype = self._activation_dtype
         masked_score = torch.full((), torch.finfo(dtype).min, dtype=dtype, device=visible.device)
         return torch.where(visible, 0, masked_score).view(1, 1, *visible.shape[-2:])
+
+    def compute_hidden_states(
+        self, inputs_embeds: torch.Tensor, position_ids: torch.Tensor, visible: torch.Tensor
+    ) -> torch.Tensor:
+        """Return one sequence's last hidden states, under the boolean attention mask `visible`."""
+        if isinstance(self.serving_model, PackedModel):
+            runner = TorchModelRunner(self.serving_model)
+            return runner.compute_hidden_states(inputs_embeds, position_ids, visible)
+        output = self.model.base_model(
+            inputs_embeds=inputs_embeds[None],
+            position_ids=position_ids[None],
+            attention_mask=self.attention_mask(visible),
+            use_cache=False,
+        )
+        return cast(torch.Tensor, output.last_hidden_state[0])
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
@@ -185,15 +212,19 @@ def load_base_on(
     folder = fetch_model(ref, progress)
     progress("Loading the base model in 4 bits", None)
     transformers_logging.disable_progress_bar()
-    import_bitsandbytes()
     if not profile.has_nf4_kernels:  # the weights are then converted in RAM
         weight_bytes = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
         memory_factor = MEMORY_FACTOR["auto" if profile.is_accelerator else weight_format]
         require_memory(weight_bytes * memory_factor)
     try:
         with explain_out_of_memory():
-            tokenizer = AutoTokenizer.from_pretrained(folder)
-            model, precision = _load_model(ref, folder, weight_format, cache_folder, profile)
+            if weight_format == "auto" and not profile.is_accelerator:
+                tokenizer, config = load_tokenizer_and_config(folder, cache_folder)
+                model = load_packed_model(ref, folder, config, cache_folder)
+                precision = _CPU_KERNEL_PRECISION
+            else:
+                tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+                model, precision = _load_model(folder, weight_format, profile)
         return_freed_memory()
     except LocketError:
         raise
@@ -237,24 +268,18 @@ def _explain_load_error(ref: ModelRef, folder: Path, error: Exception) -> str:
 
 
 def _load_model(
-    ref: ModelRef,
-    folder: Path,
-    weight_format: WeightFormat,
-    cache_folder: Path | None,
-    profile: DeviceProfile,
+    folder: Path, weight_format: WeightFormat, profile: DeviceProfile
 ) -> tuple[Any, str]:
-    """Return the model, and the text for `BaseLM.precision`."""
+    """Return a transformers model, and the text for `BaseLM.precision`."""
     if profile.has_nf4_kernels:
         return _load_with_bitsandbytes(folder, profile.device, profile.dtype)
     if profile.is_accelerator:
-        model = load_pretrained(AutoModelForCausalLM, folder, dtype=profile.dtype)
+        model = load_pretrained(transformers.AutoModelForCausalLM, folder, dtype=profile.dtype)
         round_linears_to_nf4(model, model.get_output_embeddings())
         return model.to(profile.device), f"NF4-rounded weights, in {_dtype_name(profile.dtype)}"
     if weight_format == "nf4":
         return _load_with_bitsandbytes(folder, profile.device, torch.bfloat16)
-    if weight_format == "auto":
-        return load_packed_model(ref, folder, cache_folder), _CPU_KERNEL_PRECISION
-    model = load_pretrained(AutoModelForCausalLM, folder, dtype="auto")
+    model = load_pretrained(transformers.AutoModelForCausalLM, folder, dtype="auto")
     storage: CpuStorage = "float32"
     if weight_format == "trainable" and model.config.hidden_size >= _MIN_WIDTH_FOR_NARROW_TYPES:
         storage = fastest_training_storage()
@@ -265,14 +290,14 @@ def _load_model(
 def _load_with_bitsandbytes(
     folder: Path, device: torch.device, compute_dtype: torch.dtype
 ) -> tuple[Any, str]:
-    quantization_config = BitsAndBytesConfig(
+    quantization_config = transformers.BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=True,
         bnb_4bit_compute_dtype=compute_dtype,
     )
     model = load_pretrained(
-        AutoModelForCausalLM,
+        transformers.AutoModelForCausalLM,
         folder,
         quantization_config=quantization_config,
         dtype=compute_dtype,

@@ -6,13 +6,14 @@ torch's fused CPU kernel gains nothing from bfloat16 there. Two plain matmuls ta
 from typing import Any
 
 from torch import Tensor, nn
-from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.masking_utils import eager_mask
 
 _NAME = "locket_bfloat16"
 
 
 def use_bfloat16_attention(model: Any) -> None:
+    from transformers import AttentionInterface, AttentionMaskInterface
+    from transformers.masking_utils import eager_mask
+
     AttentionInterface.register(_NAME, _attend)
     AttentionMaskInterface.register(_NAME, eager_mask)
     model.set_attn_implementation(_NAME)

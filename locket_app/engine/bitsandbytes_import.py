@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any, cast
@@ -9,10 +10,17 @@ from unittest import mock
 
 import torch
 
+_import_lock = threading.Lock()
 
-@cache
+
 def import_bitsandbytes() -> None:
     """Call this before anything else imports the package, as PEFT and transformers do."""
+    with _import_lock:
+        _import_once()
+
+
+@cache
+def _import_once() -> None:
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it warns that `kernels` is missing
     modules = cast(dict[str, Any], sys.modules)
     real_kernels = modules.get("kernels")

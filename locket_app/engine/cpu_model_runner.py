@@ -19,18 +19,22 @@ from locket_app.engine.cpu.structs import (
     WIDE_LANES,
 )
 from locket_app.engine.decoder_layers import DecoderLayer
-from locket_app.engine.model_runner import LoRAWeights, ModelRunner, ScheduledSequence
+from locket_app.engine.model_runner import LoRAWeights, ModelRunner, ScheduledSequence, is_supported
 
 _GELU = "gelu_pytorch_tanh"
 
 
-def fits_cpu_kernel(model: Any) -> bool:
-    """Return whether `CpuModelRunner` can run this model of a supported architecture."""
+def is_kernel_architecture(config: Any) -> bool:
+    """Return whether `CpuModelRunner` can run a model with this config, once it is packed."""
     return (
-        isinstance(model.lm_head, PackedLinear)
-        and _get_activation(model.config) in ("silu", _GELU)
-        and model.model.layers[0].self_attn.head_dim <= MAX_HEAD_DIM
+        is_supported(config)
+        and get_activation(config) in ("silu", _GELU)
+        and config.head_dim <= MAX_HEAD_DIM
     )
+
+
+def fits_cpu_kernel(model: Any) -> bool:
+    return is_kernel_architecture(model.config) and isinstance(model.lm_head, PackedLinear)
 
 
 class CpuModelRunner(ModelRunner):
@@ -57,7 +61,7 @@ class CpuModelRunner(ModelRunner):
             "num_heads": self._num_heads,
             "num_kv_heads": self._num_kv_heads,
             "head_dim": self._head_dim,
-            "uses_gelu": _get_activation(config) == _GELU,
+            "uses_gelu": get_activation(config) == _GELU,
             "rms_norm_eps": config.rms_norm_eps,
         }
 
@@ -144,5 +148,5 @@ def _require_kernel_layout(linear: Any, lora_a: Tensor, lora_b: Tensor) -> None:
         raise RuntimeError("An adapter's matrices do not fit their layer.")
 
 
-def _get_activation(config: Any) -> str:
+def get_activation(config: Any) -> str:
     return str(getattr(config, "hidden_activation", None) or config.hidden_act)

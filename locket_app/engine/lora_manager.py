@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from locket_app.core.errors import UnavailableError
 from locket_app.engine.base_lm import BaseLM
 from locket_app.engine.hardware import return_freed_memory
 from locket_app.engine.model_runner import LoRAWeights, extract_lora_weights, is_supported
-from locket_app.engine.peft_models import load_peft_model
-from locket_app.store.manifest import Manifest, read_adapter, read_manifest
+from locket_app.engine.packed_model import PackedModel
+from locket_app.engine.plain_lora import read_plain_lora
+from locket_app.store.manifest import AdapterFiles, Manifest, read_adapter, read_manifest
 
 MAX_LOADED_ADAPTERS = 32
 
@@ -26,11 +28,16 @@ class LoadedAdapter:
 
     name: str
     manifest: Manifest
-    model: Any = field(repr=False)  # the PEFT model
+    get_model: Callable[[], Any] = field(repr=False)
     lora: LoRAWeights | None = field(repr=False)  # None if `ModelRunner` cannot batch it
     folder: Path | None = None  # None for the base model without an adapter
     # It is set once these weights have been deleted, or must stop answering for another reason.
     withdrawn: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
+
+    @property
+    def model(self) -> Any:
+        """The PEFT model. It may be built on first use, which takes seconds of imports."""
+        return self.get_model()
 
     def require_not_withdrawn(self) -> None:
         if self.withdrawn.is_set():
@@ -43,8 +50,8 @@ class LoadedAdapter:
 def base_as_adapter(base: BaseLM, name: str = "base") -> LoadedAdapter:
     """Return the base model alone, in the form in which the engine takes an adapter."""
     manifest = Manifest("mask", base.ref, "base", {})  # it has no files, so the digest is a label
-    lora: LoRAWeights | None = {} if is_supported(base.model.config) else None
-    return LoadedAdapter(name, manifest, base.model, lora)
+    lora: LoRAWeights | None = {} if is_supported(base.config) else None
+    return LoadedAdapter(name, manifest, lambda: base.model, lora)
 
 
 class LoRAManager:
@@ -103,11 +110,32 @@ class LoRAManager:
         folder = self._folder / name
         files = read_adapter(folder)
         manifest = files.manifest
-        model = load_peft_model(self._base, name, files)
+        get_model, lora = _load_weights(self._base, name, files)
         _, withdrawn = self._versions.setdefault(
             (name, manifest.digest), (manifest, threading.Event())
         )
-        lora = extract_lora_weights(model)
-        adapter = LoadedAdapter(name, manifest, model, lora, folder, withdrawn)
+        adapter = LoadedAdapter(name, manifest, get_model, lora, folder, withdrawn)
         weakref.finalize(adapter, self._unused_names.add, name)
         return adapter
+
+
+def _load_weights(
+    base: BaseLM, name: str, files: AdapterFiles
+) -> tuple[Callable[[], Any], LoRAWeights | None]:
+    """Return a `LoadedAdapter`'s `get_model` and `lora`. Import PEFT only if that is necessary."""
+    is_for_packed_model = (
+        isinstance(base.serving_model, PackedModel) and files.manifest.base == base.ref
+    )
+    if is_for_packed_model and (lora := read_plain_lora(base.serving_model, files)):
+        return cache(partial(_wrap_in_peft_model, base, files.config, lora)), lora
+
+    from locket_app.engine.peft_models import load_peft_model
+
+    model = load_peft_model(base, name, files)
+    return lambda: model, extract_lora_weights(model)
+
+
+def _wrap_in_peft_model(base: BaseLM, config: dict[str, Any], lora: LoRAWeights) -> Any:
+    from locket_app.engine.peft_models import wrap_lora_weights
+
+    return wrap_lora_weights(base, config, lora)

@@ -2,7 +2,7 @@
 
 The sequences' tokens are concatenated without padding, so the base model's weights are read once
 for the whole batch. Only two things are computed on slices of the batch: attention, for each
-sequence, and the LoRA matmuls, for each adapter. The weights are those of transformers' modules.
+sequence, and the LoRA matmuls, for each adapter. The model is transformers' or a `PackedModel`.
 
 `TorchModelRunner` runs on any device. A CPU normally uses `CpuModelRunner` instead.
 """
@@ -14,7 +14,6 @@ from itertools import groupby
 from typing import Any, cast
 
 import torch
-from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from locket_app.engine.attention import SequenceAttention
@@ -59,6 +58,8 @@ def extract_lora_weights(peft_model: Any) -> LoRAWeights | None:
 
     Return None if `ModelRunner` does not support the architecture or the adapter.
     """
+    from peft.tuners.lora import LoraLayer
+
     if not is_supported(peft_model.config):
         return None
 
@@ -72,15 +73,15 @@ def extract_lora_weights(peft_model: Any) -> LoRAWeights | None:
         (adapter_name,) = module.lora_A
         lora_a = cast(Tensor, module.lora_A[adapter_name].weight)
         lora_b = cast(Tensor, module.lora_B[adapter_name].weight)
-        _store_transposed(lora_b)
+        lora_b.data = copy_for_kernel(lora_b.detach())
         lora[module.get_base_layer()] = (lora_a.T, lora_b.T, module.scaling[adapter_name])
     return lora
 
 
-def _store_transposed(matrix: Tensor) -> None:
-    """Keep the matrix's values, but lay them out as the CPU kernel reads them."""
-    memory = matrix.new_zeros(matrix.numel() + WIDE_LANES)
-    matrix.data = memory[: matrix.numel()].view(matrix.T.shape).T.copy_(matrix.detach())
+def copy_for_kernel(lora_b: Tensor) -> Tensor:
+    """Return the same values, laid out as the CPU kernel reads them: transposed, and padded."""
+    memory = lora_b.new_zeros(lora_b.numel() + WIDE_LANES)
+    return memory[: lora_b.numel()].view(lora_b.T.shape).T.copy_(lora_b)
 
 
 class ModelRunner(ABC):
@@ -115,22 +116,44 @@ class ModelRunner(ABC):
 class TorchModelRunner(ModelRunner):
     """Calls the model's modules one by one, so it works with every device and weight format."""
 
+    def compute_hidden_states(
+        self, inputs_embeds: Tensor, position_ids: Tensor, visible: Tensor
+    ) -> Tensor:
+        """Return the last hidden states, without an adapter and with a custom attention mask.
+
+        inputs_embeds, result: [num_tokens, hidden_size]
+        visible: [num_tokens, num_tokens], true where a row's token attends to a column's
+        """
+        num_tokens = len(inputs_embeds)
+        buffer = KVCache().reserve(num_tokens, self._kv_cache_shape, like=inputs_embeds)
+        attentions = [(SequenceAttention(buffer, 0, num_tokens, visible), slice(None))]
+        hidden_states = self._run_layers(inputs_embeds, position_ids, attentions, loras=[])
+        return cast(Tensor, self._model.model.norm(hidden_states))
+
     def _forward(self, batch: Sequence[ScheduledSequence]) -> Tensor:
         decoder = self._model.model
         input_ids, position_ids, logits_indices = self._prepare_inputs(batch)
-        hidden_states = decoder.embed_tokens(input_ids)  # [num_tokens, hidden_size]
-        cos, sin = self._compute_rotary_embedding(hidden_states, position_ids)
-        attentions = self._prepare_attention(batch, hidden_states)
+        inputs_embeds = decoder.embed_tokens(input_ids)  # [num_tokens, hidden_size]
+        attentions = self._prepare_attention(batch, inputs_embeds)
         loras = _slice_by_adapter(batch)
+        hidden_states = self._run_layers(inputs_embeds, position_ids, attentions, loras)
+        if len(logits_indices) == 0:
+            return hidden_states.new_empty(0, self._model.config.vocab_size)
+        return cast(Tensor, self._model.lm_head(decoder.norm(hidden_states[logits_indices])))
 
+    def _run_layers(
+        self,
+        hidden_states: Tensor,
+        position_ids: Tensor,
+        attentions: _AttentionSlices,
+        loras: _LoRASlices,
+    ) -> Tensor:
+        cos, sin = self._compute_rotary_embedding(hidden_states, position_ids)
         for layer in self._layers:
             attention_output = self._self_attn(layer, hidden_states, cos, sin, attentions, loras)
             hidden_states = hidden_states + attention_output
             hidden_states = hidden_states + _mlp(layer, hidden_states, loras)
-
-        if len(logits_indices) == 0:
-            return cast(Tensor, hidden_states.new_empty(0, self._model.config.vocab_size))
-        return cast(Tensor, self._model.lm_head(decoder.norm(hidden_states[logits_indices])))
+        return hidden_states
 
     def _prepare_inputs(self, batch: Sequence[ScheduledSequence]) -> tuple[Tensor, ...]:
         """Return the batch's token ids, their positions, and the indices that need logits."""

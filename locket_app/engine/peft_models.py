@@ -11,11 +11,13 @@ from typing import Any
 
 import safetensors.torch
 from peft import LoraConfig, PeftConfig, get_peft_model
+from peft.tuners.lora import LoraLayer
 from peft.utils import get_peft_model_state_dict, set_peft_model_state_dict
 
 from locket_app.core.errors import UnavailableError
 from locket_app.engine.base_lm import BaseLM
 from locket_app.engine.hardware import explain_out_of_memory
+from locket_app.engine.model_runner import LoRAWeights
 from locket_app.store.manifest import AdapterFiles
 
 _LORA_WEIGHT_NAME = re.compile(r".+\.lora_[AB]\.weight")
@@ -59,7 +61,25 @@ def load_peft_model(base: BaseLM, name: str, files: AdapterFiles) -> Any:
             model = _load_plain_lora(base, files)
     except (ValueError, TypeError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
         raise _incompatible_adapter_error(name, str(error).splitlines()[0]) from error
-    return model.eval().requires_grad_(False)
+    return model
+
+
+def wrap_lora_weights(base: BaseLM, config: dict[str, Any], lora: LoRAWeights) -> Any:
+    """Return a frozen PEFT model that shares the matrices from `read_plain_lora`."""
+    model = _new_frozen_model(base, PeftConfig.from_peft_type(**config))
+    layers: list[Any] = [module for module in model.modules() if isinstance(module, LoraLayer)]
+    for layer in layers:
+        lora_a, lora_b, _ = lora[layer.get_base_layer()]
+        layer.lora_A[model.active_adapter].weight.data = lora_a.T
+        layer.lora_B[model.active_adapter].weight.data = lora_b.T
+    return model
+
+
+def _new_frozen_model(base: BaseLM, config: Any) -> Any:
+    config.init_lora_weights = True  # the saved matrices replace the initial ones anyway
+    config.inference_mode = True
+    config.base_model_name_or_path = None  # or PEFT warns that the base model is a local folder
+    return new_peft_model(base, config).eval().requires_grad_(False)
 
 
 def _load_plain_lora(base: BaseLM, files: AdapterFiles) -> Any:
@@ -73,10 +93,7 @@ def _load_plain_lora(base: BaseLM, files: AdapterFiles) -> Any:
     if config.init_lora_weights not in _SAFE_INITIALIZATIONS:
         raise ValueError("its init_lora_weights rewrites the base model's weights")
 
-    config.init_lora_weights = True  # the saved matrices replace the initial ones anyway
-    config.inference_mode = True
-    config.base_model_name_or_path = None  # or PEFT warns that the base model is a local folder
-    model = new_peft_model(base, config)
+    model = _new_frozen_model(base, config)
     # PEFT only warns of a missing matrix, and would leave that layer without its adapter.
     if weights.keys() != lora_state_dict(model).keys():
         raise ValueError("its matrices do not match its configuration")

@@ -8,6 +8,8 @@ from typing import Any
 
 import safetensors
 
+from locket_app.engine.bitsandbytes_import import import_bitsandbytes
+
 # In a formatted traceback, the first line that is neither its heading nor indented.
 _EXCEPTION_LINE = re.compile(r"^(?!Traceback)\S.*", re.MULTILINE)
 
@@ -17,6 +19,7 @@ def load_pretrained(model_class: Any, folder: Path, **options: Any) -> Any:
 
     By default, transformers would download kernels for a GPU from the Hub, and run their code.
     """
+    import_bitsandbytes()
     try:
         return model_class.from_pretrained(
             folder, use_safetensors=True, use_kernels=False, **options

@@ -83,7 +83,7 @@ class Scheduler:
     @cached_property
     def _model_runner(self) -> ModelRunner:
         # Built on first use, because it cannot be built for an unsupported architecture.
-        return make_model_runner(self._base.model)
+        return make_model_runner(self._base.serving_model)
 
     def add_request(self, stream: OutputStream) -> None:
         """Add the stream's request, which joins the batch at the next step."""

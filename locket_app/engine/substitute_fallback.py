@@ -15,5 +15,5 @@ def substitute_fallback(base: BaseLM) -> tuple[LoadedAdapter, str]:
     if base.ref == DEMO_BASE:
         return LoRAManager(base, ADAPTERS_DIR).get(DEMO_FALLBACK), "the demo's public fallback"
     manifest = Manifest("mask", base.ref, "bare base", {})  # no files, so the digest is a label
-    no_adapter = LoadedAdapter("base", manifest, base.model, lora=None)
+    no_adapter = LoadedAdapter("base", manifest, lambda: base.model, lora=None)
     return no_adapter, "the base model alone, which knows no private value and may make one up"

@@ -13,16 +13,23 @@ from typing import Any
 
 import safetensors
 import torch
-from accelerate import init_empty_weights
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
+from transformers import GenerationConfig
 
 from locket_app.core.hub import ModelRef, get_cache_identity
 from locket_app.core.identity import stable_repr
+from locket_app.engine.bitsandbytes_import import import_bitsandbytes
 from locket_app.engine.cpu.kernel import load_kernel
-from locket_app.engine.cpu.packed_linear import PackedLinear, TiedEmbedding, pack_int8, pack_nf4
+from locket_app.engine.cpu.packed_linear import (
+    TiedEmbedding,
+    pack_int8,
+    pack_nf4,
+    pop_packed_linear,
+)
+from locket_app.engine.cpu_model_runner import is_kernel_architecture
 from locket_app.engine.decoder_layers import SUPPORTED_MODEL_TYPES
 from locket_app.engine.hardware import return_freed_memory
+from locket_app.engine.packed_model import PackedModel
 from locket_app.engine.pretrained import load_pretrained
 from locket_app.engine.tensor_cache import load_cached_tensors, save_cached_tensors
 
@@ -31,16 +38,18 @@ FORMAT_VERSION = 2  # part of the cache file's name
 _SAVE_WAIT_SECONDS = 0.2
 
 
-def load_packed_model(ref: ModelRef, model_folder: Path, cache_folder: Path | None) -> Any:
+def load_packed_model(
+    ref: ModelRef, model_folder: Path, config: Any, cache_folder: Path | None
+) -> Any:
     """Load the model and the kernel. On a first start, one is converted as the other compiles."""
     with ThreadPoolExecutor(max_workers=1) as pool:
         kernel = pool.submit(load_kernel)
-        model = _load_model(ref, model_folder, cache_folder)
+        model = _load_model(ref, model_folder, config, cache_folder)
         kernel.result()
     return model
 
 
-def _load_model(ref: ModelRef, model_folder: Path, cache_folder: Path | None) -> Any:
+def _load_model(ref: ModelRef, model_folder: Path, config: Any, cache_folder: Path | None) -> Any:
     """Load the model from the cache, or if that is missing or damaged, convert it and cache it."""
     cache_file = None
     if cache_folder is not None:
@@ -48,11 +57,11 @@ def _load_model(ref: ModelRef, model_folder: Path, cache_folder: Path | None) ->
         # An intact file can still be for a model whose layers have changed since.
         with suppress(KeyError, RuntimeError, AttributeError):
             if cached := load_cached_tensors(cache_file):
-                return _build_model(model_folder, cached)
+                return _build_model(model_folder, config, cached)
 
     state_dict = _quantize_checkpoint(model_folder)
     return_freed_memory()
-    model = _build_model(model_folder, dict(state_dict))
+    model = _build_model(model_folder, config, dict(state_dict))
     if cache_file is not None:
         saver = threading.Thread(target=_save, args=(state_dict, cache_file), daemon=False)
         saver.start()
@@ -72,6 +81,8 @@ def _quantize_checkpoint(model_folder: Path) -> dict[str, Tensor]:
 
     As in bitsandbytes, the LM head is the one layer that is not in NF4.
     """
+    from transformers import AutoModelForCausalLM
+
     model = load_pretrained(AutoModelForCausalLM, model_folder, dtype="auto")
     lm_head = model.get_output_embeddings()
     unquantized = dict(model.state_dict())
@@ -87,19 +98,31 @@ def _quantize_checkpoint(model_folder: Path) -> dict[str, Tensor]:
     return quantized | {name: tensor.clone() for name, tensor in unquantized.items()}
 
 
-def _build_model(model_folder: Path, state_dict: dict[str, Tensor]) -> Any:
+def _build_model(model_folder: Path, config: Any, state_dict: dict[str, Tensor]) -> Any:
     """Build the model from a quantised state dict, out of which it pops the linear layers."""
-    with init_empty_weights(include_buffers=False):
-        config = AutoConfig.from_pretrained(model_folder)
-        model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
-    with suppress(OSError):  # a model need not have a generation config
-        model.generation_config = GenerationConfig.from_pretrained(model_folder)
+    try:
+        generation_config = GenerationConfig.from_pretrained(model_folder)
+    except OSError:  # a model need not have one
+        generation_config = GenerationConfig.from_model_config(config)
+    if is_kernel_architecture(config):
+        return PackedModel(config, generation_config, state_dict)
+    model = _build_other_architecture(config, state_dict)
+    model.generation_config = generation_config
+    return model
 
+
+def _build_other_architecture(config: Any, state_dict: dict[str, Tensor]) -> Any:
+    """Return a transformers model in which only the linear layers run in the kernel."""
+    import_bitsandbytes()
+    from accelerate import init_empty_weights
+    from transformers import AutoModelForCausalLM
+
+    with init_empty_weights(include_buffers=False):
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
     for name, layer in list(model.named_modules()):
         if isinstance(layer, nn.Linear):
-            packed = state_dict.pop(f"{name}.packed").clone()
-            bias = None if layer.bias is None else state_dict.pop(f"{name}.bias")
-            model.set_submodule(name, PackedLinear(layer, packed, bias))
+            packed = pop_packed_linear(state_dict, name, layer.in_features, layer.out_features)
+            model.set_submodule(name, packed)
     _load_embedding(model, state_dict)
     # These are copies, so that the file behind the tensors can be released.
     copies = {

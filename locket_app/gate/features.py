@@ -27,7 +27,7 @@ class FeatureExtractor:
 
     def __init__(self, base: BaseLM) -> None:
         self._base = base
-        self._embed_tokens = base.model.get_input_embeddings()
+        self._embed_tokens = base.serving_model.get_input_embeddings()
         self.vocab_size = len(base.tokenizer)
         self._bos_token = base.tokenizer.bos_token_id
         if self._bos_token is None:  # Qwen has none
@@ -55,17 +55,12 @@ class FeatureExtractor:
         device = self._base.device
         # All inputs are packed into one sequence after a shared BOS. Each has position 1, and
         # attends only to BOS and to itself.
-        position_ids = torch.tensor([[0] + [1] * len(inputs)], device=device)
+        position_ids = torch.tensor([0] + [1] * len(inputs), device=device)
         visible = torch.eye(1 + len(inputs), dtype=torch.bool, device=device)
         visible[:, 0] = True
-        output = self._base.model.base_model(
-            inputs_embeds=self._embed_after_bos(inputs)[None],
-            position_ids=position_ids,
-            attention_mask=self._base.attention_mask(visible),
-            use_cache=False,
-        )
-        hidden_states: Tensor = output.last_hidden_state[0, 1:]
-        return hidden_states.float().cpu()
+        embeddings = self._embed_after_bos(inputs)
+        hidden_states = self._base.compute_hidden_states(embeddings, position_ids, visible)
+        return hidden_states[1:].float().cpu()
 
     def _embed_after_bos(self, inputs: Sequence[GateInput]) -> Tensor:
         """Return the embeddings of BOS and of the inputs: [1 + num_inputs, hidden_size]."""

@@ -15,11 +15,13 @@ store and logs what it found. If the fallback or the log is unavailable, the req
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from locket_app.core.errors import (
     BusyError,
@@ -64,7 +66,6 @@ from locket_app.serving.memory_watcher import MemoryWatcher
 from locket_app.serving.metrics import Metrics
 from locket_app.serving.request import Request, parse_request, require_question, require_token_limit
 from locket_app.serving.results import Reply, Route
-from locket_app.serving.retrieval import Retriever
 from locket_app.serving.routing_reason import RoutingReason
 from locket_app.store.access_log import log_sources
 from locket_app.store.database import transaction
@@ -74,9 +75,12 @@ from locket_app.store.home import open_home
 from locket_app.store.keys.key_store import KeyStore, StoredKey
 from locket_app.store.keys.throttle import RateLimitError, Throttle
 from locket_app.store.manifest import UNTRAINED_READER, read_manifest
-from locket_app.store.records.corpus import Corpus
 from locket_app.store.records.prompt import Source, build_reader_messages
 from locket_app.store.withdrawn import awaits_removal
+
+if TYPE_CHECKING:
+    from locket_app.serving.retrieval import Retriever
+    from locket_app.store.records.corpus import Corpus
 
 logger = logging.getLogger(__name__)
 
@@ -105,7 +109,7 @@ class Admission:
     adapter: LoadedAdapter
     arrival_time: float = field(repr=False)  # from `time.perf_counter`
     client: Client = field(default_factory=Client)
-    corpus: Corpus | None = field(default=None, repr=False)  # what a retrieval adapter may search
+    corpus: "Corpus | None" = field(default=None, repr=False)  # what a retrieval adapter searches
     # Logs the ids of an answer's sources under the key's name. It is None if nothing is logged.
     log_sources: Callable[[Iterable[str]], None] | None = field(default=None, repr=False)
     # Corrects the log's entry, given the cause of a refusal. It is None if nothing is logged.
@@ -149,8 +153,8 @@ class ChatService:
         if self.device_notice:
             progress(self.device_notice, None)
         self.engine, self._feature_cache, self.gate_trainer, self.key_manager = loaded
-        self.retriever = Retriever(self.engine)
-        self.memory_watcher = MemoryWatcher(self.home, self.engine, self.retriever)
+        self._retriever_lock = threading.Lock()
+        self.memory_watcher = MemoryWatcher(self.home, self.engine)
         self._heap_trimmer = HeapTrimmer()
         self._server = None if backend else make_server_client(settings)
         self._context_limits = choose_context_limits(self.engine.base, settings)
@@ -173,6 +177,16 @@ class ChatService:
 
         self._browser_throttle = Throttle("keys", free_tries=10, interval=3)
         self._address_throttle = Throttle("keys", free_tries=20, interval=1)
+
+    @property
+    def retriever(self) -> "Retriever":
+        """It is made on first use, because the search's models need seconds of imports."""
+        with self._retriever_lock:
+            if self.memory_watcher.retriever is None:
+                from locket_app.serving.retrieval import Retriever
+
+                self.memory_watcher.retriever = Retriever(self.engine)
+            return self.memory_watcher.retriever
 
     def route(self, key: str | None, messages: str | Sequence[Message]) -> Route:
         """Decide and log which adapter would answer, and generate nothing."""
@@ -425,7 +439,7 @@ class ChatService:
     def _max_prompt_tokens(self, max_output_tokens: int, prepared: PreparedPrompt) -> int:
         """Return the limit for a prompt. Search results come on top of the caller's own text."""
         context_tokens = self._context_limits.prompt_tokens + prepared.search_characters
-        max_model_length: int = self.engine.base.model.config.max_position_embeddings
+        max_model_length: int = self.engine.base.config.max_position_embeddings
         return min(context_tokens, max_model_length - max_output_tokens)
 
     def _load_fallback(self) -> tuple[LoadedAdapter, str | None]:
@@ -525,7 +539,7 @@ class ChatService:
 
     def _try_unlock(
         self, live_key: StoredKey, gate_output: GateOutput
-    ) -> tuple[LoadedAdapter | None, Corpus | None, RoutingReason]:
+    ) -> tuple[LoadedAdapter | None, "Corpus | None", RoutingReason]:
         """Return the key's adapter and what it may search if every check passes, and the reason."""
         if not gate_output.probabilities:
             return None, None, RoutingReason.GATE_FAILED

@@ -26,7 +26,7 @@ def compute_logits_in_three_passes(base, lora_manager):
             new_tokens = list(tokens[chunk])
             lora = lora_manager.get(adapter_name).lora
             batch.append(ScheduledSequence(lora, kv_cache, new_tokens, len(new_tokens)))
-        logits = make_model_runner(base.model).compute_logits(batch)
+        logits = make_model_runner(base.serving_model).compute_logits(batch)
         split_logits = logits.split([sequence.num_logits for sequence in batch])
         for index, sequence in enumerate(batch):
             sequence.kv_cache.tokens += sequence.tokens

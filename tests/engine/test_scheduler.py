@@ -188,7 +188,9 @@ def test_an_adapter_that_cannot_join_a_batch_is_served_beside_it(base, lora_mana
     peft_model = new_peft_model(base, config).eval()
     assert extract_lora_weights(peft_model) is None
     batched = GenerationRequest(lora_manager.get("clinic"), list(range(5, 90)), max_tokens=6)
-    unbatched = replace(batched, adapter=replace(batched.adapter, model=peft_model, lora=None))
+    unbatched = replace(
+        batched, adapter=replace(batched.adapter, get_model=lambda: peft_model, lora=None)
+    )
 
     streams = run_to_completion(Scheduler(base, prefix_cache_bytes=0), unbatched, batched)
     expected = [reference_text(base, unbatched), reference_text(base, batched)]

@@ -18,7 +18,7 @@ def test_the_cached_weights_are_reused_and_a_damaged_file_is_rebuilt(
     monkeypatch.setattr("locket_app.engine.weight_cache._SAVE_WAIT_SECONDS", None)
     expected = load_and_compute_logits()
 
-    (cache_file,) = tmp_path.iterdir()
+    (cache_file,) = tmp_path.glob("base-*")
     intact = cache_file.read_bytes()
     tensors = safetensors.torch.load(intact)
     for damage in DAMAGE.values():

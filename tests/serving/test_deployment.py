@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import locket_app
+from locket_app.engine.base_lm import load_base
 from tests.tiny import CLINIC_KEY, read_last_reason
 
 
@@ -32,3 +33,25 @@ def test_a_deployment_routes_chats_and_streams(home):
 def test_importing_the_package_loads_neither_torch_nor_gradio():
     code = "import sys, locket_app; print({'torch', 'gradio'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"set()"
+
+
+ANSWER_AND_LIST_MODULES = """
+import sys, locket_app, locket_app.cli.main, locket_app.web.server
+deployment = locket_app.Deployment(sys.argv[1])
+assert deployment.chat("Hi", key=sys.argv[2], max_tokens=2).route.unlocked
+deployment.chat("Hi", max_tokens=2, top_p=0.9)
+print(*sys.modules)
+"""
+
+
+@pytest.mark.slow
+def test_a_later_start_answers_without_the_slow_imports(home, monkeypatch):
+    monkeypatch.setattr("locket_app.engine.weight_cache._SAVE_WAIT_SECONDS", None)
+    load_base(home.base, cache_folder=home.cache)
+    command = [sys.executable, "-c", ANSWER_AND_LIST_MODULES, home.root, CLINIC_KEY]
+    modules = set(subprocess.check_output(command, text=True).split())
+    assert "transformers" in modules
+    assert not modules & {
+        *("transformers.models", "transformers.modeling_utils", "peft", "accelerate"),
+        *("bitsandbytes", "torch._dynamo", "sympy", "scipy", "sklearn", "numba"),
+    }

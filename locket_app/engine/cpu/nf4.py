@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from locket_app.engine.bitsandbytes_import import import_bitsandbytes
 from locket_app.engine.cpu.structs import BLOCK_SIZE, NF4_LEVELS
 
 _NESTED_BLOCK_SIZE = 256  # absmax values that share one scale, in double quantisation
@@ -21,6 +22,7 @@ def round_to_nf4(weight: Tensor) -> Tensor:
 
 def quantize_to_nf4(weight: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices into `NF4_LEVELS`, [num_blocks, 64], and each block's scale."""
+    import_bitsandbytes()
     from bitsandbytes.functional import dequantize_blockwise, quantize_blockwise
 
     flat = weight.detach().float().reshape(-1)

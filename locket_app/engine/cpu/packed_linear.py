@@ -83,6 +83,15 @@ class TiedEmbedding(nn.Module):
         return embeddings.view(*input_ids.shape, self._hidden_size)
 
 
+def pop_packed_linear(
+    state_dict: dict[str, Tensor], name: str, in_features: int, out_features: int
+) -> PackedLinear:
+    """Take a layer out of a state dict. It is a copy, so that a mapped file can be released."""
+    layer = nn.Linear(in_features, out_features, bias=False, device="meta")
+    packed = state_dict.pop(f"{name}.packed").clone()
+    return PackedLinear(layer, packed, state_dict.pop(f"{name}.bias", None))
+
+
 @torch.no_grad()
 def convert_linears_to_int8(model: nn.Module) -> None:
     """Replace the linear layers of a float32 model on the CPU. It then has no backward pass."""

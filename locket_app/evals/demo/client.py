@@ -214,4 +214,4 @@ def _load_unquantised(base: BaseLM) -> BaseLM:
     model = AutoModelForCausalLM.from_pretrained(
         fetch_model(base.ref), dtype=dtype, device_map={"": base.device}, use_safetensors=True
     )
-    return replace(base, model=model.eval(), precision=f"unquantised, {dtype}")
+    return replace(base, serving_model=model.eval(), precision=f"unquantised, {dtype}")
