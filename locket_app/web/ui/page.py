@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from typing import Any, cast
-from unittest import mock
 
 import gradio as gr
 from gradio.blocks import BlocksConfig
@@ -89,8 +88,6 @@ class _StartupBanner:
         yield from self.watch_startup()
 
 
-# Gradio builds its FastAPI app after each of three steps here, and `launch` replaces all three.
-@mock.patch("gradio.blocks.App.create_app", mock.Mock(return_value=None))
 def build_page(startup: Startup, owner: OwnerAuth, home: Home) -> gr.Blocks:
     """Lay out the page and add its event listeners. The model need not have loaded yet."""
     sandboxes = Sandboxes()
