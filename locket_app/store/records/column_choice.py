@@ -9,12 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from locket_app.store.records.column_ranker import ColumnRanker
+from locket_app.store.records.column_ranker import ANSWERING_SIMILARITY, ColumnRanker
 from locket_app.store.records.question import Term
 
 # Below the threshold of the matcher's training, since the reader can still decline.
 _MIN_SIMILARITY = 0.38
-_MIN_SURE_SIMILARITY = 0.44
 _MAX_SCORE_GAP = 0.08  # to the best column
 _MAX_COLUMNS_FOR_ONE_PHRASE = 3
 _MAX_LIST_ITEMS = 6
@@ -48,7 +47,7 @@ def find_unnamed_answer(
     if len(shown) != 1:
         return None
     (column,) = shown
-    is_sure = ranker.score_similarity(topic)[column] >= _MIN_SURE_SIMILARITY
+    is_sure = ranker.score_similarity(topic)[column] >= ANSWERING_SIMILARITY
     return column if is_sure and ranker.score_words(topic)[column] < 1 else None
 
 
