@@ -5,7 +5,7 @@ from locket_app.core.errors import InputError
 MAX_MEGABYTES = 150  # of all files together, and of a workbook or Word file once unpacked
 MAX_BYTES = MAX_MEGABYTES * 10**6
 MAX_ITEMS = 150_000  # rows, documents or conversations
-MAX_COLUMNS = 200
+MAX_COLUMNS = 250  # so that 200 fields fit beside the names and IDs
 MAX_XML_TAGS = 25_000_000  # in a workbook, where a cell takes four to eight
 MAX_WORD_XML_TAGS = 5_000_000
 MAX_PDF_PAGES = 10_000

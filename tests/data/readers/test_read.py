@@ -145,7 +145,7 @@ REFUSED_FILES = {
     "deep.json": (lambda: b"[" * 100_000, "not valid JSON"),
     "long.csv": (lambda: b"name,x\n" + b"Ann Lee,1\n" * (limits.MAX_ITEMS + 1), "150,000 rows"),
     "long.jsonl": (lambda: b'{"text": "a"}\n' * (limits.MAX_ITEMS + 1), "150,000 lines"),
-    "wide.csv": (lambda: b"x," * (limits.MAX_COLUMNS + 1), "200 columns"),
+    "wide.csv": (lambda: b"x," * (limits.MAX_COLUMNS + 1), "250 columns"),
     "cell.csv": (
         lambda: b"name,x\n" + b"Ann Lee,1\n" * 9 + b"Bo Li," + b"y " * limits.MAX_CELL_CHARACTERS,
         "line 11, 'x' .*--skip",
