@@ -85,7 +85,9 @@ def guess_subject(columns: Columns) -> Subject:
             "or use --kind documents."
         )
     best = max(candidates, key=lambda header: _score_identifier(header, columns[header]))
-    return _identified_by(best)
+    if _score_identifier(best, columns[best]).belongs_to_subject:
+        return _identified_by(best)
+    return _find_owner(columns, _MIN_NAME_DISTINCT_FRACTION) or _identified_by(best)
 
 
 def _identified_by(header: str) -> Subject:
@@ -195,7 +197,7 @@ def _find_people_beside_things(subject: Subject, columns: Columns) -> Subject | 
     if not _is_bare_name(subject.headers):
         return None
     names = columns[subject.headers[0]]
-    owner = next((header for header in columns if _is_owner(header, columns[header])), None)
+    owner = _find_owner(columns, _MIN_OWNER_DISTINCT_FRACTION)
     rival = _find_names_by_value(columns)
     email = next((header for header in columns if _cuts_across(header, columns, names)), None)
     if not (owner or rival or email):
@@ -205,7 +207,7 @@ def _find_people_beside_things(subject: Subject, columns: Columns) -> Subject | 
         return rival
     # Pets have people's names, but only one each.
     if owner and (holds_things or most_match(names, _is_single_name, min_fraction=0.8)):
-        return Subject([owner], is_person=True, notes=[_note_names_by_value([owner])])
+        return owner
     return _identified_by(email) if email and holds_things else None
 
 
@@ -217,13 +219,16 @@ def _cuts_across(header: str, columns: Columns, names: Sequence[str]) -> bool:
     return any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True))
 
 
-def _is_owner(header: str, values: Sequence[str]) -> bool:
-    """Return whether each row has an owner of its own. In a CRM, a few staff own all the rows."""
-    return (
-        header_key(header) in ("owner", "ownername")
-        and _distinct_fraction(values) > _MIN_OWNER_DISTINCT_FRACTION
-        and score_names(values) >= MIN_SCORE_OF_PEOPLE
-    )
+def _find_owner(columns: Columns, min_distinct_fraction: float) -> Subject | None:
+    """Return a column such as "Car owner". In a CRM, a few staff own all the rows instead."""
+    for header, values in columns.items():
+        if (
+            header_key(header).endswith(("owner", "ownername"))
+            and _distinct_fraction(values) > min_distinct_fraction
+            and score_names(values) >= MIN_SCORE_OF_PEOPLE
+        ):
+            return Subject([header], is_person=True, notes=[_note_names_by_value([header])])
+    return None
 
 
 def _role_rank(role: str) -> int:

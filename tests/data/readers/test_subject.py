@@ -48,3 +48,22 @@ def test_without_names_the_best_identifier_is_the_subject():
     assert full_names(dataset) == ["a@example.com", "b@example.com"]
     assert dataset.records[0].values["total"] == "5; 7"
     assert "--subject" in dataset.notes[0]
+
+
+@pytest.mark.parametrize("header", ["Owner", "Car owner", "pet_owner_name"])
+def test_things_without_a_name_belong_to_their_owners(header):
+    owners = ["Mary Smith", "John Okwu", "Laura Valdt"]
+    rows = "".join(f"J-{number},{owner},40\n" for number, owner in enumerate(owners))
+    dataset = read_table(f"Job no.,{header},Charge\n{rows}")
+    assert full_names(dataset) == owners
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("Ticket ID", [f"T-{number},Mary Smith" for number in range(5)]),
+        ("Email", ["a@example.com,Mary Smith", "b@example.com,John Okwu"]),
+    ],
+)
+def test_the_staff_who_own_an_account_are_not_its_subject(header, rows):
+    assert read_table("\n".join([f"{header},Account owner", *rows])).subject == [header]
