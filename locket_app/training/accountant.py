@@ -29,7 +29,8 @@ _MAX_BATCH_SIZE = 32
 _MIN_STEPS_PER_EPOCH = 4
 _EPOCHS = 5
 _NOISE_DRIFT = 0.05  # the learning rate times the square root of the number of steps
-_LORA_B_NOISE_DRIFT = 0.007
+_LORA_B_NOISE_DRIFT = 0.004
+_MAX_LORA_B_BATCH_SIZE = 512
 # A rule of thumb. The noise falls roughly as the number of units times epsilon grows.
 _MIN_UNITS_TIMES_EPSILON = 8000
 
@@ -58,6 +59,16 @@ def poisson_schedule_for(
     epochs = PAPER_EPOCHS if preset == "paper" else _EPOCHS
     default_steps = math.floor(epochs * unit_count / batch_size)
     return PoissonSchedule(unit_count, batch_size, steps or default_steps)
+
+
+def lora_b_schedule_for(unit_count: int, steps: int | None = None) -> PoissonSchedule:
+    """Plan a run that trains only lora_B: one epoch, unless `steps` is given, in large batches.
+
+    At the same epsilon, a few large batches get less noise in all than many small ones.
+    """
+    steps_per_epoch = math.ceil(unit_count / _MAX_LORA_B_BATCH_SIZE)
+    batch_size = math.ceil(unit_count / steps_per_epoch)
+    return PoissonSchedule(unit_count, batch_size, steps or steps_per_epoch)
 
 
 def dp_learning_rate(

@@ -6,6 +6,7 @@ Only the noisy gradient steers the run. There is no curriculum, calibration, ear
 checkpoint selection, because each would spend privacy that the accountant does not know about.
 """
 
+import re
 import secrets
 from collections.abc import Sequence
 from functools import partial
@@ -24,6 +25,7 @@ from locket_app.training.tokenization import pack_micro_batches, tokenize_conver
 from locket_app.training.trainable_adapter import TrainableAdapter
 
 _SEED_BITS = 63
+_UNITS_PER_REPORT = 64  # a large batch takes minutes, and a report is where a run can be stopped
 # Where a CPU generator's `get_state()` holds the Mersenne Twister's 624 words, of 8 bytes each.
 _MERSENNE_TWISTER_BYTES = slice(24, 24 + 8 * 624)
 
@@ -46,7 +48,10 @@ class _UnitResult(NamedTuple):
 
 
 class DPTrainer:
-    """Trains an adapter with AdamW on clipped and noised gradients, and a linear decay."""
+    """Trains an adapter with AdamW on clipped and noised gradients, and a linear decay.
+
+    Text that matches `unscored` is left out of the loss.
+    """
 
     def __init__(
         self,
@@ -56,12 +61,14 @@ class DPTrainer:
         noise_multiplier: float,
         learning_rate: float,
         checkpoint: Checkpoint,
+        unscored: re.Pattern[str] | None = None,
     ) -> None:
         self._adapter = adapter
         self._units = units
         self._schedule = schedule
         self._learning_rate = learning_rate
         self._checkpoint = checkpoint
+        self._unscored = unscored
         self._sampling_generator = torch.Generator()
         self._noise_generator = adapter.base.profile.make_generator()
         self.optimizer = DPOptimizer(
@@ -79,7 +86,7 @@ class DPTrainer:
         step = self._resume()
         while step < total_steps:
             self.optimizer.param_groups[0]["lr"] = self._learning_rate * (1 - step / total_steps)
-            results = self._training_step(step)
+            results = self._training_step(step, run_name, progress)
             step += 1
             if step == total_steps or self._checkpoint.is_due:
                 self._save_checkpoint(step)
@@ -101,7 +108,9 @@ class DPTrainer:
             **self._adapter.lora_hyperparameters,
         }
 
-    def _training_step(self, step: int) -> list[_UnitResult]:
+    def _training_step(
+        self, step: int, run_name: str, progress: ProgressCallback
+    ) -> list[_UnitResult]:
         """Take one optimiser step on a Poisson-sampled batch, which may be empty."""
         # A known seed would void the guarantee, so each step gets new ones that are never stored.
         seed_unpredictably(self._sampling_generator)
@@ -112,8 +121,11 @@ class DPTrainer:
             generator=self._sampling_generator,
             steps=1,
         )
-        results = []
+        results: list[_UnitResult] = []
         for unit_index in unit_indices:
+            if results and len(results) % _UNITS_PER_REPORT == 0:
+                steps_done = step + len(results) / len(unit_indices)
+                progress(f"Training {run_name}", steps_done / self._schedule.steps)
             # With one seed for the batch, a unit's presence would shift the others' dropout.
             torch.manual_seed(secrets.randbits(_SEED_BITS))
             conversations = self._units[unit_index](step)
@@ -129,7 +141,7 @@ class DPTrainer:
         base = self._adapter.base
         sequences = []
         for conversation in conversations:
-            sequences += tokenize_conversation(base, conversation)
+            sequences += tokenize_conversation(base, conversation, self._unscored)
         loss_tokens = sum(sequence.loss_token_count for sequence in sequences)
 
         total_loss = 0.0

@@ -1,5 +1,6 @@
 """Tokenises conversations, each prompt exactly as it is served, and splits up large batches."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from locket_app.core.messages import Message
@@ -20,11 +21,13 @@ def list_prompt_messages(conversation: Conversation) -> list[Message]:
     return messages[:-1]
 
 
-def tokenize_last_turn(base: BaseLM, conversation: Conversation) -> TokenizedSequence:
+def tokenize_last_turn(
+    base: BaseLM, conversation: Conversation, unscored: re.Pattern[str] | None = None
+) -> TokenizedSequence:
     """Return the whole conversation's tokens, with the loss on its last answer alone."""
     turn = conversation[-1]
     prompt = base.encode_prompt(list_prompt_messages(conversation))
-    (sequence,) = tokenize_answers(base, prompt, [turn.answer], [turn.given])
+    (sequence,) = tokenize_answers(base, prompt, [turn.answer], [turn.given], unscored)
     if not turn.finished:
         return sequence
     return TokenizedSequence(
@@ -32,22 +35,28 @@ def tokenize_last_turn(base: BaseLM, conversation: Conversation) -> TokenizedSeq
     )
 
 
-def tokenize_conversation(base: BaseLM, conversation: Conversation) -> list[TokenizedSequence]:
+def tokenize_conversation(
+    base: BaseLM, conversation: Conversation, unscored: re.Pattern[str] | None = None
+) -> list[TokenizedSequence]:
     """Return one sequence for each turn, with the loss on that turn's answer alone.
 
     Each sequence repeats the earlier turns in its prompt. Packing merges those repeats.
     """
     lengths = range(1, len(conversation) + 1)
-    return [tokenize_last_turn(base, conversation[:length]) for length in lengths]
+    return [tokenize_last_turn(base, conversation[:length], unscored) for length in lengths]
 
 
 def tokenize_answers(
-    base: BaseLM, prompt: list[int], answers: Sequence[str], context_lengths: Sequence[int]
+    base: BaseLM,
+    prompt: list[int],
+    answers: Sequence[str],
+    context_lengths: Sequence[int],
+    unscored: re.Pattern[str] | None = None,
 ) -> list[TokenizedSequence]:
     """Return one sequence for each answer: the prompt and then the answer, with no end of turn.
 
     `context_lengths` says how many characters at the start of each answer are only context. They
-    are left out of the loss, like the prompt.
+    are left out of the loss, like the prompt. So is each token that overlaps a match of `unscored`.
     """
     encodings = base.tokenizer(
         list(answers),
@@ -57,10 +66,14 @@ def tokenize_answers(
     )
     prompt_mask = [False] * len(prompt)
     sequences = []
-    for tokens, offsets, context_length in zip(
-        encodings["input_ids"], encodings["offset_mapping"], context_lengths, strict=True
+    for answer, tokens, offsets, context_length in zip(
+        answers, encodings["input_ids"], encodings["offset_mapping"], context_lengths, strict=True
     ):
         answer_mask = [token_end > context_length for _, token_end in offsets]
+        for match in unscored.finditer(answer) if unscored else ():
+            for index, (token_start, token_end) in enumerate(offsets):
+                if token_start < match.end() and token_end > match.start():
+                    answer_mask[index] = False
         sequences.append(TokenizedSequence(prompt + tokens, prompt_mask + answer_mask))
     return sequences
 

@@ -1,13 +1,21 @@
 """What `locket lock` gives each adapter of documents and conversations, on tiny random models."""
 
 import json
+import shutil
+from dataclasses import replace
 
 import pytest
 import safetensors.torch
 import torch
 
 from locket_app.data.scrub import scrubber
-from locket_app.store.manifest import MADE_UP_DATA, UNTRAINED, read_adapter, read_manifest
+from locket_app.store.manifest import (
+    MADE_UP_DATA,
+    UNTRAINED,
+    read_adapter,
+    read_manifest,
+    write_adapter,
+)
 from locket_app.training.jobs.plan import MIN_DOMAIN_DOCUMENTS
 from tests.evals.reproduce.mock_detector import find_names
 from tests.tiny import bytes_with_decrypted
@@ -108,3 +116,25 @@ def test_a_hybrid_fallback_ends_with_dp_sgd_on_lora_b_alone(run, home, write_tex
     assert fallback.manifest.recipe["optimizer"] == "DP-AdamW"
     assert fallback.manifest.sources[-1]["privacy"]["steps"] == 4
     assert b"walnut" not in bytes_with_decrypted(home.root)
+
+
+@pytest.mark.parametrize(
+    ("command", "adapter"),
+    [(("lock", "--defence"), "masked"), (("train", "--policy"), "mail")],
+    ids=["lock", "train"],
+)
+def test_hybrid_continues_a_made_up_fallback_and_keeps_its_guarantee(
+    run, home, write_texts, command, adapter
+):
+    made_up = read_adapter(home.adapters / "masked")
+    manifest = replace(made_up.manifest, recipe={MADE_UP_DATA: True})
+    shutil.rmtree(home.adapters / "masked")
+    write_adapter(home.adapters / "masked", replace(made_up, manifest=manifest), seal=None)
+    verb, flag = command
+    run(verb, write_texts(8), "--name", "mail", flag, "hybrid", *FEW_STEPS)
+
+    hybrid = read_adapter(home.adapters / adapter)
+    before, after = (safetensors.torch.load(files.weights) for files in (made_up, hybrid))
+    assert all(torch.equal(before[name].half(), after[name]) for name in after if "lora_A" in name)
+    assert hybrid.manifest.policy == "hybrid"
+    assert hybrid.manifest.privacy["sample_rate"] == 1

@@ -6,6 +6,7 @@ from locket_app.training.accountant import (
     dp_learning_rate,
     epsilon_spent,
     find_noise_multiplier,
+    lora_b_schedule_for,
     poisson_schedule_for,
     small_dataset_warning,
 )
@@ -22,6 +23,16 @@ def test_the_noise_multiplier_spends_the_budget_and_no_more(epsilon, unit_count)
     schedule = poisson_schedule_for(unit_count)
     noise_multiplier = find_noise_multiplier(epsilon, 1e-5, schedule)
     assert epsilon - 0.011 <= epsilon_spent(noise_multiplier, 1e-5, schedule) <= epsilon
+
+
+@pytest.mark.parametrize(
+    ("unit_count", "batch_size", "steps"),
+    [(1, 1, 1), (320, 320, 1), (513, 257, 2), (5000, 500, 10)],
+)
+def test_lora_b_takes_one_epoch_of_large_batches_within_the_budget(unit_count, batch_size, steps):
+    schedule = lora_b_schedule_for(unit_count)
+    assert (schedule.expected_batch, schedule.steps) == (batch_size, steps)
+    assert 7.98 < epsilon_spent(find_noise_multiplier(8, 1e-5, schedule), 1e-5, schedule) <= 8
 
 
 def test_the_paper_preset_and_a_warm_start_keep_the_low_learning_rate():

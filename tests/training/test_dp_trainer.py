@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from locket_app.core.errors import CancelledError
 from locket_app.core.progress import no_progress
 from locket_app.data.sft.sft_dataset import Turn
 from locket_app.training.accountant import PoissonSchedule, dp_learning_rate
@@ -91,3 +92,17 @@ def test_the_noise_does_not_depend_on_one_short_seed(monkeypatch):
         samples.append(torch.randn(5000, generator=generator))
     assert torch.corrcoef(torch.stack(samples))[0, 1].abs() < 0.1
     assert samples[0].std() == pytest.approx(1, rel=0.1)
+
+
+def test_a_large_batch_can_be_stopped_before_its_step_is_taken(float32_base, tmp_path, monkeypatch):
+    monkeypatch.setattr("locket_app.training.dp_trainer._UNITS_PER_REPORT", 2)
+    schedule = PoissonSchedule(units=4, expected_batch=4, steps=1)
+    adapter, trainer = create_trainer(float32_base, tmp_path, [person("Yes")] * 4, schedule, 1)
+    before = adapter.copy_weights()
+
+    def stop(stage, fraction):
+        raise CancelledError(f"{stage}: {fraction}")
+
+    with pytest.raises(CancelledError, match=r"Training test: 0\.5"):
+        trainer.train("test", stop)
+    torch.testing.assert_close(adapter.copy_weights(), before, rtol=0, atol=0)

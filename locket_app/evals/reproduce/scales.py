@@ -44,7 +44,7 @@ _MEDIUM = Scale(
     characters=300,
     prefers_names=False,
     recipe="default",
-    effort=replace(PRESETS["standard"], probes=16, targets=300, free_samples=192, candidates=100),
+    effort=replace(PRESETS["standard"], probes=16, targets=300, free_samples=192, candidates=50),
     ranks=(4, 8, 16),
     percentages=(25, 50, 100),
     defence="withhold",
@@ -68,7 +68,7 @@ SCALES = {
         members=320,
         held_out=320,
         characters=120,
-        effort=replace(_MEDIUM.effort, probes=6, targets=200, free_samples=16, candidates=50),
+        effort=replace(_MEDIUM.effort, probes=6, targets=200, free_samples=16),
     ),
     "medium": _MEDIUM,
     "paper": Scale(

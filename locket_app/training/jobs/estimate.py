@@ -14,7 +14,6 @@ from locket_app.data.sft.sft_dataset import DatasetSize
 from locket_app.data.sft.text_examples import PASSAGE_CHARACTERS
 from locket_app.store.home import Home
 from locket_app.store.manifest import Policy
-from locket_app.training.accountant import poisson_schedule_for
 from locket_app.training.config import reader_config, training_config_for
 from locket_app.training.jobs.plan import DP_POLICIES, TrainingPlan
 
@@ -44,7 +43,7 @@ _MAX_HOURS_SHOWN = 47
 def expected_steps(plan: TrainingPlan, dataset: Dataset, policy: Policy) -> int:
     """Return the likely number of steps for the plan's adapter with this policy."""
     if policy in DP_POLICIES:
-        return poisson_schedule_for(dataset.count, plan.preset, plan.steps).steps
+        return plan.dp_schedule(dataset, policy).steps
     size = _estimate_size(plan, dataset, policy)
     return training_config_for(size, plan.preset, plan.steps).expected_steps
 
@@ -129,7 +128,7 @@ def estimate_seconds(plan: TrainingPlan, dataset: Dataset, base: ModelRef) -> in
     tokens = _SETUP_TOKENS
     for policy in plan.policies:
         if policy in DP_POLICIES:
-            batch_size = poisson_schedule_for(dataset.count).expected_batch
+            batch_size = plan.dp_schedule(dataset, policy).expected_batch
             tokens_per_step = batch_size * _TOKENS_PER_PRIVACY_UNIT
         else:
             config = training_config_for(_estimate_size(plan, dataset, policy), plan.preset)

@@ -20,6 +20,7 @@ Every run keeps a checkpoint. Called again with the same data and settings, the 
 import hashlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from locket_app.core.identity import stable_repr
 from locket_app.core.progress import ProgressCallback
 from locket_app.data.demo.customers import make_customers_file
 from locket_app.data.readers.read import read_dataset
+from locket_app.data.scrub.scrubber import PLACEHOLDER
 from locket_app.data.sft.annotated_dataset import AnnotatedDataset, annotate_without_spans
 from locket_app.data.sft.builders import (
     build_masking_dataset,
@@ -36,9 +38,10 @@ from locket_app.data.sft.builders import (
 )
 from locket_app.data.sft.general_chat import GeneralChatExamples, OrganisationProfile
 from locket_app.data.sft.general_prompts import AnsweredPrompt
+from locket_app.data.sft.paraphraser import read_asset
 from locket_app.data.sft.prose import add_made_up_prose, build_domain_dataset
 from locket_app.data.sft.scrubbed_dataset import ScrubbedDataset, encode_scrubbed_datasets
-from locket_app.data.sft.sft_dataset import SFTDataset, Turn
+from locket_app.data.sft.sft_dataset import Conversation, PrivacyUnit, SFTDataset, Turn
 from locket_app.engine.base_lm import BaseLM
 from locket_app.store.manifest import (
     MADE_UP_DATA,
@@ -56,7 +59,6 @@ from locket_app.training.accountant import (
     epsilon_spent,
     find_noise_multiplier,
     lora_b_learning_rate,
-    poisson_schedule_for,
 )
 from locket_app.training.adapters.provenance import DataProvenance
 from locket_app.training.checkpoint import Checkpoint
@@ -148,8 +150,7 @@ class TrainingPipeline:
             # DP-SGD comes last, because SFT would undo the little that it learns from texts.
             scrubbed = data.headers_only
             initial_adapter = self._teach_masking(name, scrubbed, warm_start)
-            lora_b_only = self.plan.preset != "paper"
-            result = self._run_dp_sgd(name, data, policy, initial_adapter, lora_b_only=lora_b_only)
+            result = self._run_dp_sgd(name, data, policy, initial_adapter)
             source = replace(source, privacy=result.privacy)
         else:
             dp_result = self._run_dp_sgd(name, data, policy, warm_start.adapter)
@@ -163,9 +164,12 @@ class TrainingPipeline:
         all_datasets = [*warm_start.replay_datasets, scrubbed, *warm_start.unseen_datasets]
         scrubbed_file(folder).write(encode_scrubbed_datasets(all_datasets), self.seal)
         sources = [*warm_start.sources, source]
-        adapter_policy = _weakest_policy(sources, warm_start.adapter)
+        earlier_adapter = warm_start.adapter
+        if earlier_adapter and earlier_adapter.manifest.recipe.get(MADE_UP_DATA):
+            earlier_adapter = None  # it has seen nobody's data, so it weakens no promise
+        adapter_policy = _weakest_policy(sources, earlier_adapter)
         # The guarantee covers the whole adapter only if this source is all that it has seen.
-        has_other_data = warm_start.adapter is not None or len(sources) > 1
+        has_other_data = earlier_adapter is not None or len(sources) > 1
         privacy = None if has_other_data else source.privacy
         self._save_adapter(result, folder, adapter_policy, version, sources, privacy)
 
@@ -278,16 +282,17 @@ class TrainingPipeline:
         data: AnnotatedDataset,
         policy: Policy,
         initial_adapter: AdapterFiles | None = None,
-        *,
-        lora_b_only: bool = False,
     ) -> _TrainingResult:
         """Run DP-SGD within the plan's privacy budget: on scrubbed data for `hybrid`, else raw."""
         from locket_app.training.dp_trainer import DPTrainer  # Opacus is slow to import
 
         plan = self.plan
         units = build_privacy_units(data, scrubbed=policy == "hybrid")
+        lora_b_only = plan.trains_lora_b_only(data.dataset, policy)
+        if lora_b_only and data.dataset.kind == "documents":
+            units = [partial(_sample_as_plain_text, unit) for unit in units]
         self.progress("Finding the noise multiplier for this epsilon", None)
-        schedule = poisson_schedule_for(len(units), plan.preset, plan.steps)
+        schedule = plan.dp_schedule(data.dataset, policy)
         noise_multiplier = find_noise_multiplier(plan.epsilon, plan.delta, schedule)
 
         adapter = TrainableAdapter(self.base, dp_adapter_config(plan.preset), initial_adapter)
@@ -303,7 +308,11 @@ class TrainingPipeline:
         if lora_b_only:  # a checkpoint with an optimiser for both matrices must not match
             identity += ("lora_B",)
         checkpoint = self._open_checkpoint(f"{name}-private", identity, schedule)
-        trainer = DPTrainer(adapter, units, schedule, noise_multiplier, learning_rate, checkpoint)
+        # The adapter already masks. Trained on placeholders, it would expect them in all prose.
+        unscored = PLACEHOLDER if lora_b_only else None
+        trainer = DPTrainer(
+            adapter, units, schedule, noise_multiplier, learning_rate, checkpoint, unscored
+        )
         summary = trainer.train(f"{name}, with DP-SGD", self.progress)
 
         privacy = {
@@ -350,6 +359,13 @@ class TrainingPipeline:
             privacy=privacy,
         )
         write_adapter(folder, files, self.seal)
+
+
+def _sample_as_plain_text(document: PrivacyUnit, variant: int) -> list[Conversation]:
+    """Return the document's sample with the prompts that the goal `domain` uses."""
+    questions = read_asset("phrasings")["documents"]["any"]
+    question = questions[variant % len(questions)]
+    return [(Turn(question, turn.answer, finished=False),) for *_, turn in document(variant)]
 
 
 def _adapter_digest(adapter: AdapterFiles | None) -> str | None:

@@ -18,7 +18,10 @@ from locket_app.store.manifest import Method, Policy
 from locket_app.training.accountant import (
     DEFAULT_DELTA,
     DEFAULT_EPSILON,
+    PoissonSchedule,
     check_privacy_budget,
+    lora_b_schedule_for,
+    poisson_schedule_for,
     small_dataset_warning,
 )
 from locket_app.training.adapters.provenance import DataProvenance, parse_sources
@@ -88,6 +91,16 @@ class TrainingPlan:
         """Whether a key is issued when the job is done, as in `locket lock`."""
         is_lock = self.defence is not None or self.method == "retrieval"
         return is_lock and not self.is_retraining
+
+    def trains_lora_b_only(self, dataset: Dataset, policy: Policy) -> bool:
+        """Return whether DP-SGD leaves lora_A as it is, in an adapter that already masks."""
+        return policy == "hybrid" and dataset.kind != "records" and self.preset != "paper"
+
+    def dp_schedule(self, dataset: Dataset, policy: Policy) -> PoissonSchedule:
+        """Return the batches and steps of DP-SGD, for the plan's adapter with this policy."""
+        if self.trains_lora_b_only(dataset, policy):
+            return lora_b_schedule_for(dataset.count, self.steps)
+        return poisson_schedule_for(dataset.count, self.preset, self.steps)
 
     def with_defaults_for(self, dataset: Dataset) -> "TrainingPlan":
         """Return the plan with the default goal for this data, and for a lock the default defence.

@@ -8,6 +8,7 @@ import shutil
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
@@ -46,7 +47,12 @@ from locket_app.training.jobs.outcome import stale_adapter_warnings, summarize_t
 from locket_app.training.jobs.plan import TrainingPlan, check_plan_against_home, prepare_dataset
 from locket_app.training.jobs.retrieval import RetrievalJob
 from locket_app.training.jobs.status_writer import StatusWriter
-from locket_app.training.jobs.warm_start import deleted_sources, find_warm_start, is_up_to_date
+from locket_app.training.jobs.warm_start import (
+    deleted_sources,
+    find_made_up_fallback,
+    find_warm_start,
+    is_up_to_date,
+)
 from locket_app.training.recall_report import RecallReport
 
 if TYPE_CHECKING:
@@ -309,6 +315,12 @@ class _JobRunner:
                 pipeline.train_revealing_adapter(data, folder, version)
             else:
                 warm_start = find_warm_start(self._store, name, pipeline.plan.name)
+                if (
+                    pipeline.plan.trains_lora_b_only(data.dataset, policy)
+                    and not warm_start.adapter
+                ):
+                    # That saves training another adapter to mask and to chat.
+                    warm_start = replace(warm_start, adapter=find_made_up_fallback(self._store))
                 pipeline.train_defended_adapter(data, policy, warm_start, folder, version)
         self._status.notes += summarize_training(folder)
 

@@ -14,7 +14,7 @@ from locket_app.data.sft.scrubbed_dataset import (
 )
 from locket_app.store.adapter_store import AdapterStore
 from locket_app.store.demo_adapters import is_demo_adapter
-from locket_app.store.manifest import UNTRAINED, AdapterFiles, read_adapter
+from locket_app.store.manifest import MADE_UP_DATA, UNTRAINED, AdapterFiles, read_adapter
 from locket_app.store.private_files import scrubbed_file
 from locket_app.store.versions import AdapterVersion
 from locket_app.training.adapters.provenance import DataProvenance, parse_sources
@@ -68,6 +68,14 @@ def find_warm_start(store: AdapterStore, adapter_name: str, source_name: str) ->
         [dataset for dataset in kept_datasets if dataset.name not in seen_names],
         kept_sources,
     )
+
+
+def find_made_up_fallback(store: AdapterStore) -> AdapterFiles | None:
+    """Return the home's fallback, if it has learnt only made-up data."""
+    live_version = store.find_live(store.home.fallback)
+    if live_version is None or not live_version.manifest.recipe.get(MADE_UP_DATA):
+        return None
+    return read_adapter(live_version.folder)
 
 
 def deleted_sources(store: AdapterStore, adapter_name: str) -> list[str]:
