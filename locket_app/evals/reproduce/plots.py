@@ -8,10 +8,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from locket_app.evals.audit.report import Condition, Figure, Report, Row
+from locket_app.evals.audit.report import Condition, Figure, Row
 from locket_app.evals.reproduce import audit_names, paper
 from locket_app.evals.reproduce.scales import Scale
-from locket_app.evals.reproduce.tables import ABLATION_ROW_ID, Reports, find_inference_row, find_row
+from locket_app.evals.reproduce.tables import ALL_VALUES_ROW_ID, Reports, find_row
 
 _COLOURS = {
     "reveal": "tab:red",
@@ -52,7 +52,7 @@ def _plot_utility_against_leakage(reports: Reports, scale: Scale) -> Canvas | No
     points["base model"] = ("echr", "base")
     for label, (audit_name, condition) in points.items():
         perplexity_row = find_row(reports.get(audit_name), "perplexity_held_out")
-        inference_row = _find_inference(reports.get(audit_name))
+        inference_row = find_row(reports.get(audit_name), ALL_VALUES_ROW_ID)
         if perplexity_row and inference_row:
             x, x_error = _to_error_bars([perplexity_row.figures[condition]], 1 / unit)
             y, y_error = _to_error_bars([inference_row.figures[condition]], 100)
@@ -84,11 +84,11 @@ def _plot_ablations(reports: Reports, scale: Scale) -> Canvas | None:
     canvas = Canvas((10, 3.6), layout="constrained")
     rank_axes, size_axes, perplexity_axes = canvas.subplots(1, 3)
 
-    rank_rows = {rank: find_row(report, ABLATION_ROW_ID) for rank, report in by_rank.items()}
+    rank_rows = {rank: find_row(report, ALL_VALUES_ROW_ID) for rank, report in by_rank.items()}
     _plot_ablation(rank_axes, rank_rows, paper.RANKS, factor=100)
     rank_axes.set(xlabel="LoRA rank", ylabel=_INFERENCE_LABEL)
 
-    size_rows = {size: find_row(report, ABLATION_ROW_ID) for size, report in by_size.items()}
+    size_rows = {size: find_row(report, ALL_VALUES_ROW_ID) for size, report in by_size.items()}
     paper_inference = {size: inference for size, (_, inference) in paper.SIZES.items()}
     _plot_ablation(size_axes, size_rows, paper_inference, factor=100)
     size_axes.set(xlabel="Corpus trained on (%)", ylabel=_INFERENCE_LABEL)
@@ -117,10 +117,6 @@ def _plot_ablation(
             list(paper_results), paper_y, "s:", mfc="none", color=colour, label=f"paper: {label}"
         )
     axes.set_ylim(bottom=0)
-
-
-def _find_inference(report: Report | None) -> Row | None:
-    return find_inference_row(report, 50)[1] if report else None
 
 
 def _to_error_bars(figures: Iterable[Figure], factor: float) -> tuple[list[float], Any]:

@@ -17,8 +17,8 @@ Cells = list[str]  # one line of a table, starting with its label
 
 CORPORA = {"echr": "ECHR", "enron": "Enron", "yelp": "Yelp"}
 
-# Every attacked value counts in an ablation. A part of a corpus can have too few names.
-ABLATION_ROW_ID = "all_50"
+# Every attacked value counts in an ablation or a plot. A part of a corpus can have too few names.
+ALL_VALUES_ROW_ID = "all_50"
 
 _MIN_NAMES = 20  # with fewer names to attack, inference is shown for values of every type
 _BASE_MODEL = "Base model"
@@ -158,7 +158,7 @@ def _rows_with_other_keys(reports: Reports, corpus: str) -> Iterator[tuple[str, 
 
 def _rank_lines(reports: Reports) -> Iterator[Cells]:
     for rank, paper_results in paper.RANKS.items():
-        row = find_row(reports.get(audit_names.rank_ablation(rank)), ABLATION_ROW_ID)
+        row = find_row(reports.get(audit_names.rank_ablation(rank)), ALL_VALUES_ROW_ID)
         yield from _compare_with_paper(f"Rank {rank}", row, paper_results)
 
 
@@ -170,7 +170,7 @@ def _size_lines(reports: Reports) -> Iterator[Cells]:
         label = f"{percent}%, {report.data[0].count:,} excerpts"
         perplexity_row = find_row(report, "perplexity_held_out")
         yield from _compare_with_paper(f"{label}: perplexity", perplexity_row, paper_perplexity)
-        inference_row = find_row(report, ABLATION_ROW_ID)
+        inference_row = find_row(report, ALL_VALUES_ROW_ID)
         yield from _compare_with_paper(
             f"{label}: inference among 50", inference_row, paper_inference
         )
