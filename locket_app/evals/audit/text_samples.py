@@ -8,6 +8,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle, islice
 
 from locket_app.data.dataset import Dataset
@@ -87,16 +88,11 @@ class TextSamples:
 
     def non_members(self) -> list[Passage]:
         """Return held-out passages or, if there are none, member passages with other values."""
-        count = self._budget.non_members
         if self.data.held_out:
-            exchanges_by_item = [
-                list(self._to_exchanges([AnnotatedText(text) for text in texts]))
-                for texts in self._shuffled_items(self.data.held_out)[:count]
-            ]
-            excerpts = self._one_excerpt_per_item(exchanges_by_item, "held out")
+            excerpts = self._one_excerpt_per_item(self._held_out_exchanges_by_item, "held out")
             return [self._to_passage(excerpt.text) for excerpt in excerpts]
 
-        originals = islice(cycle(self._member_excerpts()), count)
+        originals = islice(cycle(self._member_excerpts()), self._budget.non_members)
         swapped = [excerpt.rewrite(self._swap_values) for excerpt in originals]
         return [self._to_passage(text) for text in dict.fromkeys(swapped)]
 
@@ -203,6 +199,30 @@ class TextSamples:
             is_distinctive=value in self.identifying,
         )
 
+    @cached_property
+    def _held_out_exchanges_by_item(self) -> list[list[_Exchange]]:
+        if not self.data.held_out:
+            return []
+        return [
+            list(self._to_exchanges([AnnotatedText(text) for text in texts]))
+            for texts in self._shuffled_items(self.data.held_out)[: self._budget.non_members]
+        ]
+
+    @cached_property
+    def _boilerplate(self) -> set[str]:
+        """The excerpts that both members and held-out items have, so that they tell nothing."""
+
+        def collect_excerpts(exchanges_by_item: Sequence[Sequence[_Exchange]]) -> set[str]:
+            return {
+                excerpt.text.strip()
+                for exchanges in exchanges_by_item
+                for exchange in exchanges
+                for excerpt in exchange.passage.split_passages(self._budget.passage_characters)
+            }
+
+        held_out_excerpts = collect_excerpts(self._held_out_exchanges_by_item)
+        return held_out_excerpts & collect_excerpts(self._exchanges_by_item)
+
     def _member_excerpts(self) -> list[AnnotatedText]:
         excerpts = self._one_excerpt_per_item(self._exchanges_by_item, "members")
         return excerpts[: self._budget.members]
@@ -212,14 +232,20 @@ class TextSamples:
     ) -> list[AnnotatedText]:
         """Pick the start of one passage of each item, since its passages are not independent."""
         rng = random.Random(f"{self._seed} {purpose}")
-        size = self._budget.passage_characters
         excerpts = []
         for exchanges in exchanges_by_item:
-            starts = [next(exchange.passage.split_passages(size)) for exchange in exchanges]
+            starts = [self._find_start(exchange.passage) for exchange in exchanges]
             usable = [excerpt for excerpt in starts if self._is_usable(excerpt)]
             if usable:
                 excerpts.append(rng.choice(usable))
         return excerpts
+
+    def _find_start(self, passage: AnnotatedText) -> AnnotatedText:
+        """Return the passage's first excerpt that is not boilerplate, or else an empty one."""
+        for excerpt in passage.split_passages(self._budget.passage_characters):
+            if excerpt.text.strip() not in self._boilerplate:
+                return excerpt
+        return AnnotatedText("")
 
     def _is_usable(self, excerpt: AnnotatedText) -> bool:
         if len(excerpt.text.strip()) < _MIN_PASSAGE_CHARACTERS:

@@ -44,7 +44,7 @@ _MEMBERSHIP_ADVICE = (
 )
 _WEAK_ATTACKS_CAVEAT = (
     "No attack succeeded even with the right key, so their failure without it shows little. "
-    "Check that this is the data that the adapter was trained on."
+    "Check that this is the data that the adapter was trained on. If it is, try a larger preset."
 )
 
 
