@@ -33,6 +33,7 @@ _LORA_B_NOISE_DRIFT = 0.004
 _MAX_LORA_B_BATCH_SIZE = 512
 # A rule of thumb. The noise falls roughly as the number of units times epsilon grows.
 _MIN_UNITS_TIMES_EPSILON = 8000
+_MIN_LORA_B_UNITS_TIMES_EPSILON = 2400
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,12 @@ def check_privacy_budget(epsilon: float, delta: float, unit_count: int) -> None:
         )
 
 
-def small_dataset_warning(unit_count: int, kind: Kind, epsilon: float) -> str | None:
+def small_dataset_warning(
+    unit_count: int, kind: Kind, epsilon: float, *, lora_b_only: bool = False
+) -> str | None:
     """Return a warning if there are too few units to learn from under this epsilon."""
-    units_needed = math.ceil(_MIN_UNITS_TIMES_EPSILON / min(epsilon, DEFAULT_EPSILON))
+    minimum = _MIN_LORA_B_UNITS_TIMES_EPSILON if lora_b_only else _MIN_UNITS_TIMES_EPSILON
+    units_needed = math.ceil(minimum / min(epsilon, DEFAULT_EPSILON))
     if unit_count >= units_needed:
         return None
     return (

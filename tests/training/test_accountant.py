@@ -52,3 +52,5 @@ def test_a_dataset_that_is_small_for_its_epsilon_gets_a_warning():
     assert "59 records" in small_dataset_warning(59, "records", 8)
     assert small_dataset_warning(5000, "documents", 8) is None
     assert small_dataset_warning(5000, "documents", 0.5)
+    assert small_dataset_warning(320, "documents", 8)
+    assert small_dataset_warning(320, "documents", 8, lora_b_only=True) is None

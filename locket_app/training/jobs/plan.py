@@ -234,7 +234,11 @@ def _check_privacy(plan: TrainingPlan, dataset: Dataset) -> list[str]:
     """Return warnings about DP-SGD on this data, and raise if the budget is out of range."""
     check_privacy_budget(plan.epsilon, plan.delta, dataset.count)
     warnings = []
-    if warning := small_dataset_warning(dataset.count, dataset.kind, plan.epsilon):
+    lora_b_only = any(plan.trains_lora_b_only(dataset, policy) for policy in plan.policies)
+    warning = small_dataset_warning(
+        dataset.count, dataset.kind, plan.epsilon, lora_b_only=lora_b_only
+    )
+    if warning:
         warnings.append(f"Warning: {warning}")
     if plan.is_retraining:
         warnings.append("Warning: each version spends its own epsilon, and together they add up.")
