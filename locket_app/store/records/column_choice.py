@@ -40,15 +40,14 @@ def choose_columns(ranker: ColumnRanker, topic: Sequence[Term]) -> set[int]:
     return {*_list_named(ranker, topic), *matched} - ranker.list_ruled_out(topic)
 
 
-def find_unnamed_answer(
+def find_sure_answer(
     ranker: ColumnRanker, topic: Sequence[Term], shown: Collection[int]
 ) -> int | None:
-    """Return the only shown column, if it surely answers a question that has other words for it."""
+    """Return the only shown column, if it surely answers the question."""
     if len(shown) != 1:
         return None
     (column,) = shown
-    is_sure = ranker.score_similarity(topic)[column] >= ANSWERING_SIMILARITY
-    return column if is_sure and ranker.score_words(topic)[column] < 1 else None
+    return column if ranker.score_similarity(topic)[column] >= ANSWERING_SIMILARITY else None
 
 
 def _list_named(ranker: ColumnRanker, topic: Sequence[Term]) -> list[int]:

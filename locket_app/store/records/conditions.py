@@ -53,7 +53,11 @@ class ConditionFinder:
             return NO_CONDITIONS
         found = self.find_values(turn)
         has_code = any(_is_whole_code(question, span, found[span]) for span in found)
-        names = [mention for mention in turn.mentions if mention.records or not has_code]
+        names = [
+            mention
+            for mention in turn.mentions
+            if not has_code or (mention.records and not _is_plain_word(mention, question))
+        ]
         if any(_is_only_a_name(mention, question, found) for mention in names):
             return NO_CONDITIONS  # a value beside a name says which of their rows is meant
         others = question.without(found)
@@ -168,6 +172,12 @@ def _is_whole_code(question: Question, span: range, options: Sequence[ValueMatch
 def is_commonplace(term: Term) -> bool:
     """Return whether any question could have the term, as it could a year."""
     return term.is_everyday_word or (term.key.isdigit() and len(term.key) <= _DIGITS_OF_A_YEAR)
+
+
+def _is_plain_word(mention: Mention, question: Question) -> bool:
+    """Return whether it is one word in lower case, as in "Account 17 is held by whom?"."""
+    term = question.terms[mention.span[0]]
+    return len(mention.span) == 1 and term.text.islower() and term.text.isalpha()
 
 
 def has_identifier(question: Question) -> bool:

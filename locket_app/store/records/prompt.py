@@ -73,11 +73,14 @@ def format_namesakes(count: int, names: Sequence[str]) -> str:
     return f"Records with that name: {count:,}{listed}"
 
 
+def format_conditions(conditions: Sequence[tuple[str, str]]) -> str:
+    return " and ".join(f"{label} {value}" for label, value in conditions)
+
+
 def format_matches(conditions: Sequence[tuple[str, str]], count: int, names: Sequence[str]) -> str:
     """Describe the records that have these values, given as labels and values."""
-    described = " and ".join(f"{label} {value}" for label, value in conditions)
     listed = f"\n{_format_items(names, count)}" if names else ""
-    return f"Records with {described}: {count:,}{listed}"
+    return f"Records with {format_conditions(conditions)}: {count:,}{listed}"
 
 
 def format_document(title: str, excerpts: Sequence[str]) -> str:

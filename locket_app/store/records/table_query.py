@@ -210,7 +210,8 @@ class QueryParser:
         is_after_preposition = question.get_word_before(mention.span) in _WORDS_BEFORE_OTHER_NAMES
         if (has_full_name and not mention.is_whole) or is_after_preposition:
             return False
-        if is_follow_up and not term.is_capitalised:
+        has_subject = is_follow_up or len(query.conditions.records) == 1
+        if has_subject and not term.is_capitalised:
             return False  # the question has its subject, as "And her company?" does
 
         others = question.without([mention.span])

@@ -7,7 +7,7 @@ from locket_app.store.records import prompt
 from locket_app.store.records.column_choice import (
     asks_for_whole_record,
     choose_columns,
-    find_unnamed_answer,
+    find_sure_answer,
 )
 from locket_app.store.records.column_ranker import Embed
 from locket_app.store.records.intent import IntentClassifier
@@ -87,17 +87,32 @@ class TableSearch:
 
     def _reword(self, query: TableQuery, blocks: Sequence[_Block]) -> str:
         """Return the question in words that the reader knows, or it may decline a synonym."""
+        if self._asks_only_who(query, blocks):
+            return f"Who has {prompt.format_conditions(self._list_conditions(query))}?"
         shown = blocks[0].columns if len(blocks) == 1 else ()
         has_own_words = not all(term.is_stop_word for term in query.topic)
         if shown and has_own_words and asks_for_whole_record(self._parser.columns, query.topic):
             return f"Tell me about {blocks[0].sources[0].title}."
-        column = find_unnamed_answer(self._parser.columns, query.topic, shown)
-        label = "" if column is None else f" ({self._columns[column].label})"
-        return query.question.text + label
+        column = find_sure_answer(self._parser.columns, query.topic, shown)
+        text = query.question.text
+        label = "" if column is None else self._columns[column].label
+        return text if label.casefold() in text.casefold() else f"{text} ({label})"
+
+    def _asks_only_who(self, query: TableQuery, blocks: Sequence[_Block]) -> bool:
+        """Return whether one record has the values, and no other column of it is asked for."""
+        if query.people or query.wants_only_count or len(query.conditions.records) != 1:
+            return False
+        searched = {match.column for match in query.conditions.matches.values()}
+        words = [term for term in query.topic if not term.is_stop_word]
+        are_in_labels = all(map(self._parser.columns.is_in_a_label, words))
+        return are_in_labels and searched.issuperset(blocks[-1].columns)
+
+    def _list_conditions(self, query: TableQuery) -> list[tuple[str, str]]:
+        matches = query.conditions.matches.values()
+        return [(self._columns[match.column].label, match.value) for match in matches]
 
     def _describe_matches(self, query: TableQuery) -> _Block:
-        matches = query.conditions.matches.values()
-        conditions = [(self._columns[match.column].label, match.value) for match in matches]
+        conditions = self._list_conditions(query)
         count = len(query.conditions.records)
         wants_only_count = count > 1 and query.wants_only_count
         listed = [] if wants_only_count else query.conditions.records[: prompt.MAX_LISTED_MATCHES]

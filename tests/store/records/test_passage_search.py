@@ -170,11 +170,10 @@ def test_an_extracted_answer_follows_its_passage(questions: list[str]) -> None:
     result = INDEX.search(questions, extract_date)
 
     assert result is not None
-    (source,) = result.sources
-    assert source.location == "file 70022, passage 6"
+    assert result.sources[-1].location == "file 70022, passage 6"
     assert result.text.splitlines() == [
         "Document: Complaint",
-        source.text,
+        *(source.text for source in result.sources),
         f"Q: {' '.join(questions[-1].split())}",
         "A: 1 July 2015",
     ]

@@ -305,3 +305,23 @@ WORDS = [*CUSTOMERS.replace(",", " ").split(), "who", "and", "her", "many", "'s"
 def test_any_chat_is_searched_and_every_source_is_in_the_prompt(customers_without_models, messages):
     findings = customers_without_models.search([" ".join(words) for words in messages])
     assert all(source.title in findings.text for source in findings.sources)
+
+
+def test_a_word_beside_an_identifier_is_not_taken_for_a_surname():
+    corpus = make_corpus("Name,Account\nCarolina Held,06-8010-16\nBo Strand,07-0442-48\n")
+    findings = search(corpus, "Account 07-0442-48 is held by which customer?")
+    assert [source.title for source in findings.sources] == ["Bo Strand"]
+
+
+@pytest.mark.demo
+@pytest.mark.parametrize(
+    ("question", "for_the_reader"),
+    [
+        ("Which customer has Bern as the city?", "Who has city Bern?"),
+        ("What is the email of the customer with the ID CU-1008?", None),
+        ("How many customers have the city Bern?", None),
+        ("Mario Bianchi's birth date?", "Mario Bianchi's birth date? (date of birth)"),
+    ],
+)
+def test_a_question_is_put_in_words_that_the_reader_knows(customers, question, for_the_reader):
+    assert search(customers, question).question.startswith(for_the_reader or question)
