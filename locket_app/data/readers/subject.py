@@ -220,7 +220,7 @@ def _cuts_across(header: str, columns: Columns, names: Sequence[str]) -> bool:
 
 
 def _find_owner(columns: Columns, min_distinct_fraction: float) -> Subject | None:
-    """Return a column such as "Car owner". In a CRM, a few staff own all the rows instead."""
+    """Return a column such as "Car owner", unless a few people own most rows, as in a CRM."""
     for header, values in columns.items():
         if (
             header_key(header).endswith(("owner", "ownername"))

@@ -40,7 +40,7 @@ def choose_columns(ranker: ColumnRanker, topic: Sequence[Term]) -> set[int]:
     return {*_list_named(ranker, topic), *matched} - ranker.list_ruled_out(topic)
 
 
-def find_sure_answer(
+def find_sure_column(
     ranker: ColumnRanker, topic: Sequence[Term], shown: Collection[int]
 ) -> int | None:
     """Return the only shown column, if it surely answers the question."""

@@ -56,7 +56,7 @@ class ConditionFinder:
         names = [
             mention
             for mention in turn.mentions
-            if not has_code or (mention.records and not _is_plain_word(mention, question))
+            if not has_code or (mention.records and not _is_one_lower_case_word(mention, question))
         ]
         if any(_is_only_a_name(mention, question, found) for mention in names):
             return NO_CONDITIONS  # a value beside a name says which of their rows is meant
@@ -174,8 +174,8 @@ def is_commonplace(term: Term) -> bool:
     return term.is_everyday_word or (term.key.isdigit() and len(term.key) <= _DIGITS_OF_A_YEAR)
 
 
-def _is_plain_word(mention: Mention, question: Question) -> bool:
-    """Return whether it is one word in lower case, as in "Account 17 is held by whom?"."""
+def _is_one_lower_case_word(mention: Mention, question: Question) -> bool:
+    """Tell a surname such as Held from the word in "Account 17 is held by whom?"."""
     term = question.terms[mention.span[0]]
     return len(mention.span) == 1 and term.text.islower() and term.text.isalpha()
 

@@ -212,7 +212,7 @@ class QueryParser:
             return False
         has_subject = is_follow_up or len(query.conditions.records) == 1
         if has_subject and not term.is_capitalised:
-            return False  # the question has its subject, as "And her company?" does
+            return False  # a pronoun or a value already says who is meant
 
         others = question.without([mention.span])
         if all(other.is_stop_word for other in others):

@@ -7,7 +7,7 @@ from locket_app.store.records import prompt
 from locket_app.store.records.column_choice import (
     asks_for_whole_record,
     choose_columns,
-    find_sure_answer,
+    find_sure_column,
 )
 from locket_app.store.records.column_ranker import Embed
 from locket_app.store.records.intent import IntentClassifier
@@ -93,9 +93,11 @@ class TableSearch:
         has_own_words = not all(term.is_stop_word for term in query.topic)
         if shown and has_own_words and asks_for_whole_record(self._parser.columns, query.topic):
             return f"Tell me about {blocks[0].sources[0].title}."
-        column = find_sure_answer(self._parser.columns, query.topic, shown)
+        column = find_sure_column(self._parser.columns, query.topic, shown)
         text = query.question.text
-        label = "" if column is None else self._columns[column].label
+        if column is None:
+            return text
+        label = self._columns[column].label
         return text if label.casefold() in text.casefold() else f"{text} ({label})"
 
     def _asks_only_who(self, query: TableQuery, blocks: Sequence[_Block]) -> bool:

@@ -175,7 +175,7 @@ class MatchExamples:
 
 
 def _describe_matches(fields: Sequence[Field], count: int, names: Sequence[str]) -> str:
-    conditions = " and ".join(f"{field.label} {field.value}" for field in fields)
+    conditions = prompt.format_conditions([field.line for field in fields])
     if count == 1:
         return end_sentence(f"1 record matches: {names[0]} has the {conditions}")
     sentence = f"{count:,} records have the {conditions}"
