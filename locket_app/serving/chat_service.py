@@ -445,6 +445,9 @@ class ChatService:
     def _load_fallback(self) -> tuple[LoadedAdapter, str | None]:
         """Return the fallback adapter, and a notice if a substitute is used."""
         self.home.activate_staged_adapters()
+        return self.home.read_live(self._read_fallback)
+
+    def _read_fallback(self) -> tuple[LoadedAdapter, str | None]:
         name = self.home.fallback
         if not (self.home.adapters / name).exists():
             raise UnavailableError(
@@ -546,14 +549,7 @@ class ChatService:
         if not gate_output.picks(live_key.adapter, self.settings.threshold):
             return None, None, RoutingReason.GATE_DISAGREED
         try:
-            if self._awaits_removal(live_key.adapter):
-                return None, None, RoutingReason.REMOVAL_UNDER_WAY
-            adapter = self.engine.lora_manager.get(live_key.adapter)
-            # A public key opens only the demo's weights, and not a replacement under the same name.
-            if not may_open(live_key, adapter.manifest.digest):
-                return None, None, RoutingReason.PUBLIC_KEY_FOR_PRIVATE_ADAPTER
-            folder = self.home.adapters / adapter.name
-            corpus = self.retriever.open(folder) if adapter.manifest.retrieval else None
+            return self.home.read_live(partial(self._open_adapter, live_key))
         except GpuMemoryError:
             raise  # nothing is wrong with the adapter, so the request is refused for now
         except LocketError as error:
@@ -561,6 +557,18 @@ class ChatService:
             if isinstance(error, MissingSecretError):
                 return None, None, RoutingReason.SEALING_SECRET_MISSING
             return None, None, RoutingReason.ADAPTER_UNAVAILABLE
+
+    def _open_adapter(
+        self, live_key: StoredKey
+    ) -> tuple[LoadedAdapter | None, "Corpus | None", RoutingReason]:
+        if self._awaits_removal(live_key.adapter):
+            return None, None, RoutingReason.REMOVAL_UNDER_WAY
+        adapter = self.engine.lora_manager.get(live_key.adapter)
+        # A public key opens only the demo's weights, and not a replacement under the same name.
+        if not may_open(live_key, adapter.manifest.digest):
+            return None, None, RoutingReason.PUBLIC_KEY_FOR_PRIVATE_ADAPTER
+        folder = self.home.adapters / adapter.name
+        corpus = self.retriever.open(folder) if adapter.manifest.retrieval else None
         return adapter, corpus, RoutingReason.KEY_AND_GATE_AGREED
 
 

@@ -51,7 +51,7 @@ class AdapterStore:
 
     def list_names(self) -> list[str]:
         """Return the sorted names of all adapters, including damaged ones."""
-        return versions.list_adapter_names(self.home)
+        return self.home.list_adapter_names()
 
     def list_versions(self, name: str) -> list[AdapterVersion]:
         """Return the adapter's versions whose manifests can be read, newest first."""

@@ -12,7 +12,7 @@ from locket_app.store.home import Home
 from locket_app.store.leftovers import delete_reports
 from locket_app.store.manifest import Manifest, read_manifest
 from locket_app.store.private_files import job_output_folder
-from locket_app.store.versions import list_adapter_names, list_versions
+from locket_app.store.versions import list_versions
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def finish_earlier_deletions(home: Home) -> None:
 def _find_deleted_with_reports(home: Home) -> list[str]:
     """Return the deleted adapters whose audit was under way, and wrote its report afterwards."""
     audited = {folder.name for folder in home.audits.glob("[!_]*/")}  # `_demo` is no adapter's
-    missing = audited - set(list_adapter_names(home))
+    missing = audited - set(home.list_adapter_names())
     return [name for name in missing if _is_logged_as_deleted(home, name)]
 
 
@@ -56,7 +56,7 @@ def _find_deleted_sources(home: Home) -> dict[str, set[str]]:
     """Return the identities of the stored sources whose adapter has been deleted, by its name."""
     manifests_by_name = {
         name: [version.manifest for version in list_versions(home, name)]
-        for name in list_adapter_names(home)
+        for name in home.list_adapter_names()
     }
     orphans: dict[str, set[str]] = {}
     for adapter, manifests in manifests_by_name.items():

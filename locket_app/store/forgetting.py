@@ -38,7 +38,6 @@ from locket_app.store.sealing.cipher import Seal
 from locket_app.store.versions import (
     AdapterVersion,
     delete_version,
-    list_adapter_names,
     list_versions,
     make_live,
     next_version_number,
@@ -81,7 +80,7 @@ def plan_forgetting(
     """Return a plan for each other adapter that holds the source in any of its versions."""
     plans = [
         _plan_for_adapter(home, adapter, source_name, may_keep)
-        for adapter in list_adapter_names(home)
+        for adapter in home.list_adapter_names()
         if adapter != source_name
     ]
     return [

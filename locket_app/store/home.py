@@ -4,13 +4,15 @@ It imports no torch.
 """
 
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 import tomlkit
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from locket_app.core import shipped
 from locket_app.core.errors import InputError, UnavailableError
@@ -30,6 +32,8 @@ from locket_app.store.keys.key_file import read_key_file
 from locket_app.store.keys.key_store import KeyStore, StoredKey
 from locket_app.store.manifest import MANIFEST_FILE, Manifest, read_manifest
 from locket_app.store.sealing.home_secret import HomeSecret
+
+T = TypeVar("T")
 
 MAX_VISITOR_KEYS = 50
 _STAGING_SUFFIX = ".incoming"
@@ -131,12 +135,23 @@ class Home:
                 document[name] = value
         write_atomically(self.settings_file, tomlkit.dumps(document).encode())
 
+    def list_adapter_names(self) -> list[str]:
+        """Return the sorted names of all adapters, including damaged and staged ones."""
+        names = set()
+        for path in self.adapters.glob("*"):
+            if path.name.startswith("."):
+                if path.name.endswith(_STAGING_SUFFIX):
+                    names.add(_get_staged_name(path))
+            elif not path.is_file():  # a folder may have moved since it was listed
+                names.add(path.name)
+        return sorted(names)
+
     def read_manifests(self) -> dict[str, Manifest]:
         """Return each adapter's manifest by name, leaving out those that cannot be read."""
         manifests = {}
-        for folder in sorted(self.adapters.glob("[!.]*")):
-            with suppress(UnavailableError):
-                manifests[folder.name] = read_manifest(folder)
+        for name in self.list_adapter_names():
+            with suppress(UnavailableError, OSError):
+                manifests[name] = self.read_live(partial(read_manifest, self.adapters / name))
         return manifests
 
     def read_usable_manifests(self) -> dict[str, Manifest]:
@@ -167,15 +182,25 @@ class Home:
         """Return where an adapter's complete new version waits before it replaces the live one."""
         return self.adapters / f".{adapter}{_STAGING_SUFFIX}"
 
+    def read_live(self, read: Callable[[], T]) -> T:
+        """Return what `read` makes of the live adapters, even if their versions change meanwhile.
+
+        During a switch, an adapter looks missing or damaged. So a failed read is repeated once.
+        """
+        with suppress(UnavailableError):
+            return read()
+        with self._lock_versions():
+            self.activate_staged_adapters()
+            return read()
+
     def activate_staged_adapters(self) -> None:
         """Make each staged adapter version live, and archive the version that it replaces."""
         pattern = f".*{_STAGING_SUFFIX}"
         if not any(self.adapters.glob(pattern)):
             return
-        with FileLock(self.root / _LOCK_FILE):
+        with self._lock_versions():
             for staged_folder in self.adapters.glob(pattern):
-                adapter = staged_folder.name.removeprefix(".").removesuffix(_STAGING_SUFFIX)
-                live_folder = self.adapters / adapter
+                live_folder = self.adapters / _get_staged_name(staged_folder)
                 if live_folder.exists():
                     move_with_retries(live_folder.rename, self._choose_archive_folder(live_folder))
                 move_with_retries(staged_folder.rename, live_folder)
@@ -193,6 +218,9 @@ class Home:
         ):
             delete_abandoned(folder, recursive=True)
 
+    def _lock_versions(self) -> BaseFileLock:
+        return FileLock(self.root / _LOCK_FILE, is_singleton=True)  # a singleton is re-entrant
+
     def _choose_archive_folder(self, live_folder: Path) -> Path:
         """Return `versions/<adapter>/<number>`, with a `+` appended for as long as it is taken."""
         parent = self.versions / live_folder.name
@@ -204,6 +232,10 @@ class Home:
         while (parent / name).exists():
             name += "+"
         return parent / name
+
+
+def _get_staged_name(folder: Path) -> str:
+    return folder.name.removeprefix(".").removesuffix(_STAGING_SUFFIX)
 
 
 @lru_cache(maxsize=16)

@@ -30,11 +30,6 @@ class AdapterVersion:
         return self.manifest.version
 
 
-def list_adapter_names(home: Home) -> list[str]:
-    """Return the sorted names of all adapters, including damaged ones."""
-    return sorted(path.name for path in home.adapters.glob("[!.]*") if path.is_dir())
-
-
 def list_versions(home: Home, name: str) -> list[AdapterVersion]:
     """Return the adapter's versions whose manifests can be read, newest first."""
     live_folder = home.adapters / name

@@ -2,6 +2,8 @@
 
 import json
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from locket_app.core.errors import UnavailableError
@@ -25,11 +27,19 @@ def awaits_removal(home: Home, name: str, manifest: Manifest) -> bool:
 
 
 def _is_stored(home: Home, name: str, digest: str) -> bool:
-    # The live version is read first, since a switch moves it from there to the others.
+    # These are read in the order in which a version moves, so that a switch cannot hide it.
+    return (
+        _has_digest(home.adapters / name, digest)
+        or any(version.manifest.digest == digest for version in list_versions(home, name))
+        or _has_digest(home.staging_folder(name), digest)
+        or _has_digest(home.adapters / name, digest)
+    )
+
+
+def _has_digest(folder: Path, digest: str) -> bool:
     with suppress(UnavailableError):
-        if read_manifest(home.adapters / name).digest == digest:
-            return True
-    return any(version.manifest.digest == digest for version in list_versions(home, name))
+        return read_manifest(folder).digest == digest
+    return False
 
 
 def _may_hold_a_person(source: dict[str, Any]) -> bool:
@@ -41,7 +51,8 @@ def _may_hold_a_person(source: dict[str, Any]) -> bool:
 def _has_unfinished_removal(home: Home, name: str) -> bool:
     try:
         requested = json.loads((home.jobs / name / "job.json").read_bytes())["plan"]["removed"]
-        sources = read_manifest(home.adapters / name).sources if requested else []
+        read = partial(read_manifest, home.adapters / name)
+        sources = home.read_live(read).sources if requested else []
     except (OSError, ValueError, KeyError, TypeError, UnavailableError):
         return False  # there is no job, or none that could run
     removed = [person for source in sources for person in source.get("removed", ())]

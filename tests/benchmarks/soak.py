@@ -82,6 +82,7 @@ class SoakTest:
         self.seed = seed
         self.lock = threading.Lock()
         self.counts = Counter()
+        self.wrong_answers = []
         self.resident_mb = []  # sampled at each replacement
         self.installations = []
         self.revoked_at = {}  # by key; infinite while the revocation is under way
@@ -191,7 +192,7 @@ class SoakTest:
         while not self.service.queue.is_empty:
             assert time.monotonic() < deadline, "a place in the queue was never freed"
             time.sleep(0.05)
-        assert not self.counts["wrong"], self.counts
+        assert not self.wrong_answers, "\n".join(self.wrong_answers)
         assert self.counts["answered"] > num_requests / 2, self.counts
         return self.counts
 
@@ -281,10 +282,16 @@ class SoakTest:
         elif "Stopped" in last_turn:
             outcome = "stopped"
 
-        for adapter in self._find_allowed_adapters(key, sent_at):
-            for expected in self.conversations[adapter]:
-                if matches_conversation(texts, expected, is_complete=outcome == "answered"):
-                    return outcome
+        authors = {
+            adapter
+            for adapter, conversations in self.conversations.items()
+            for expected in conversations
+            if matches_conversation(texts, expected, is_complete=outcome == "answered")
+        }
+        allowed = self._find_allowed_adapters(key, sent_at)
+        if authors & allowed:
+            return outcome
+        self.wrong_answers.append(f"Expected {allowed}, but {authors or 'none'} gave {transcript}")
         return "wrong"
 
     def _find_allowed_adapters(self, key, sent_at):
