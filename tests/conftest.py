@@ -3,9 +3,11 @@
 import gc
 import json
 import os
+import random
 import shutil
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -24,7 +26,7 @@ from locket_app.store.home import Home
 from locket_app.store.manifest import read_adapter
 from locket_app.training import self_distillation, sft_trainer
 from locket_app.training.config import training_config_for
-from locket_app.training.jobs import pipeline
+from locket_app.training.jobs import job, pipeline
 from tests import tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -65,6 +67,12 @@ def pytest_collection_finish():
     """Hide the libraries' objects from the garbage collector, which Locket often runs in full."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)  # before any fixture, since some of those train too
+def pytest_runtest_setup(item):
+    """Make the jobs' seeds repeatable, or a test would train on other surrogates in each run."""
+    job.secrets = SimpleNamespace(randbits=random.Random(item.nodeid).getrandbits)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -162,7 +162,7 @@ def test_a_column_that_the_scrubber_missed_is_flagged(home, audit, tmp_path, mon
         return replace(row, values=row.values | {"Phone": person.values["Phone"]})
 
     monkeypatch.setattr(AnnotatedDataset, "_hide_row", scrub_all_but_the_phone)
-    lock_as_shop(home, file, 100)
+    lock_as_shop(home, file, 150)
     phones = re.findall(r"\d{8}", file.read_text(encoding="utf-8"))
 
     report = audit(file, status=LEAK)
