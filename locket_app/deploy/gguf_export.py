@@ -60,7 +60,7 @@ def write_adapter(base: BaseLM, adapter: LoadedAdapter, path: Path) -> None:
     writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
     # With an alpha of 0, llama.cpp does not scale by alpha / rank. The scale is folded into B.
     writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, 0)
-    lora_by_layer = adapter.lora or {}
+    lora_by_layer = adapter.lora.layers if adapter.lora else {}
     for layer_name, layer in base.model.named_modules():
         if layer not in lora_by_layer:
             continue

@@ -1,7 +1,8 @@
 """Runs a whole forward pass in one call of the CPU kernel, which does not hold the GIL."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -37,6 +38,11 @@ def fits_cpu_kernel(model: Any) -> bool:
     return is_kernel_architecture(model.config) and isinstance(model.lm_head, PackedLinear)
 
 
+class _LoRATable(NamedTuple):
+    entries: np.ndarray  # a `LORA` for each linear layer
+    max_rank: int
+
+
 class CpuModelRunner(ModelRunner):
     """Describes the model and each batch to the kernel, as the structs in `cpu.structs`."""
 
@@ -46,6 +52,7 @@ class CpuModelRunner(ModelRunner):
         linears = [getattr(layer, name) for layer in self._layers for name in PROJECTIONS]
         linears.append(model.lm_head)
         self._linear_indices = {linear: index for index, linear in enumerate(linears)}
+        self._lora_tables = WeakKeyDictionary[LoRAWeights, _LoRATable]()
 
         config = model.config
         self._max_in_features = max(linear.in_features for linear in linears)
@@ -66,16 +73,15 @@ class CpuModelRunner(ModelRunner):
         }
 
     def _forward(self, batch: Sequence[ScheduledSequence]) -> Tensor:
-        adapters = {id(sequence.lora): sequence.lora for sequence in batch}
-        loras = {key: self._describe_lora(lora) for key, lora in adapters.items()}
+        loras = [self._get_lora_table(sequence.lora) for sequence in batch]
         block_tables = []  # the structs point into these
         entries = []  # a `TOKEN` for each token
         needs_logits = []
-        for sequence in batch:
+        for sequence, lora in zip(batch, loras, strict=True):
             num_new = len(sequence.tokens)
             blocks = sequence.kv_cache.reserve_blocks(num_new, self._kv_cache_shape)
             block_tables.append(np.array([block.data_ptr() for block in blocks], np.int64))
-            addresses = (block_tables[-1].ctypes.data, loras[id(sequence.lora)].ctypes.data)
+            addresses = (block_tables[-1].ctypes.data, lora.entries.ctypes.data)
             num_cached = len(sequence.kv_cache.tokens)
             entries += [(num_cached + index, *addresses) for index in range(num_new)]
             needs_logits += [index >= num_new - sequence.num_logits for index in range(num_new)]
@@ -95,7 +101,7 @@ class CpuModelRunner(ModelRunner):
             tokens=tokens,
             num_tokens=len(tokens),
             num_outputs=len(logits),
-            max_rank=max(int(table["rank"].max()) for table in loras.values()),
+            max_rank=max(lora.max_rank for lora in loras),
             cos=cos.contiguous().numpy(),
             sin=sin.contiguous().numpy(),
             hidden_states=hidden_states.numpy(),
@@ -126,13 +132,15 @@ class CpuModelRunner(ModelRunner):
         self._norm_weights.append(norm.weight.detach().float() + offset)
         return self._norm_weights[-1].data_ptr()
 
-    def _describe_lora(self, lora: LoRAWeights) -> np.ndarray:
-        entries = [(0, 0, 0, 0.0)] * len(self._linear_indices)
-        for linear, (lora_a, lora_b, scaling) in lora.items():
-            _require_kernel_layout(linear, lora_a, lora_b)
-            entry = (lora_a.data_ptr(), lora_b.data_ptr(), lora_b.shape[0], scaling)
-            entries[self._linear_indices[linear]] = entry
-        return np.array(entries, LORA)
+    def _get_lora_table(self, lora: LoRAWeights) -> _LoRATable:
+        if lora not in self._lora_tables:
+            entries = np.zeros(len(self._linear_indices), LORA)
+            for linear, (lora_a, lora_b, scaling) in lora.layers.items():
+                _require_kernel_layout(linear, lora_a, lora_b)
+                entry = (lora_a.data_ptr(), lora_b.data_ptr(), lora_b.shape[0], scaling)
+                entries[self._linear_indices[linear]] = entry
+            self._lora_tables[lora] = _LoRATable(entries, int(entries["rank"].max()))
+        return self._lora_tables[lora]
 
 
 def _require_kernel_layout(linear: Any, lora_a: Tensor, lora_b: Tensor) -> None:

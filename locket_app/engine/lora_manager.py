@@ -50,7 +50,7 @@ class LoadedAdapter:
 def base_as_adapter(base: BaseLM, name: str = "base") -> LoadedAdapter:
     """Return the base model alone, in the form in which the engine takes an adapter."""
     manifest = Manifest("mask", base.ref, "base", {})  # it has no files, so the digest is a label
-    lora: LoRAWeights | None = {} if is_supported(base.config) else None
+    lora = LoRAWeights() if is_supported(base.config) else None
     return LoadedAdapter(name, manifest, lambda: base.model, lora)
 
 

@@ -8,8 +8,8 @@ sequence, and the LoRA matmuls, for each adapter. The model is transformers' or 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, cast
 
@@ -25,8 +25,13 @@ from locket_app.engine.decoder_layers import (
 )
 from locket_app.engine.kv_cache import KVCache, KVCacheShape
 
-# Maps each adapted layer of the base model to (lora_A.T, lora_B.T, scaling).
-LoRAWeights = dict[nn.Module, tuple[Tensor, Tensor, float]]
+
+@dataclass(frozen=True, eq=False)
+class LoRAWeights:
+    """An adapter's (lora_A.T, lora_B.T, scaling), by the base model's layer that they adapt."""
+
+    layers: Mapping[nn.Module, tuple[Tensor, Tensor, float]] = field(default_factory=dict)
+
 
 # Each slice selects tokens of the concatenated batch.
 _LoRASlices = list[tuple[LoRAWeights, slice]]
@@ -64,7 +69,7 @@ def extract_lora_weights(peft_model: Any) -> LoRAWeights | None:
         return None
 
     replicates_layers = peft_model.active_peft_config.layer_replication
-    lora: LoRAWeights = {}
+    layers = {}
     for path, module in peft_model.named_modules():
         if not isinstance(module, LoraLayer):
             continue
@@ -74,8 +79,8 @@ def extract_lora_weights(peft_model: Any) -> LoRAWeights | None:
         lora_a = cast(Tensor, module.lora_A[adapter_name].weight)
         lora_b = cast(Tensor, module.lora_B[adapter_name].weight)
         lora_b.data = copy_for_kernel(lora_b.detach())
-        lora[module.get_base_layer()] = (lora_a.T, lora_b.T, module.scaling[adapter_name])
-    return lora
+        layers[module.get_base_layer()] = (lora_a.T, lora_b.T, module.scaling[adapter_name])
+    return LoRAWeights(layers)
 
 
 def copy_for_kernel(lora_b: Tensor) -> Tensor:
@@ -243,10 +248,9 @@ def _slice_by_adapter(batch: Sequence[ScheduledSequence]) -> _LoRASlices:
     """Return one slice of tokens for each run of neighbouring sequences with the same adapter."""
     slices = []
     start = 0
-    for _, group in groupby(batch, key=lambda sequence: id(sequence.lora)):
-        sequences = list(group)
+    for lora, sequences in groupby(batch, key=lambda sequence: sequence.lora):
         end = start + sum(len(sequence.tokens) for sequence in sequences)
-        slices.append((sequences[0].lora, slice(start, end)))
+        slices.append((lora, slice(start, end)))
         start = end
     return slices
 
@@ -255,7 +259,7 @@ def _linear_with_lora(inputs: Tensor, linear: nn.Linear, loras: _LoRASlices) -> 
     """Apply the base layer to all tokens, then add each adapter's update to its own tokens."""
     output: Tensor = linear(inputs)
     for lora, tokens in loras:
-        if weights := lora.get(linear):
+        if weights := lora.layers.get(linear):
             lora_a, lora_b, scaling = weights
             update = inputs[tokens].to(lora_a.dtype).mm(lora_a).mm(lora_b)
             output[tokens].add_(update, alpha=scaling)

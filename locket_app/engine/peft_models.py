@@ -69,7 +69,7 @@ def wrap_lora_weights(base: BaseLM, config: dict[str, Any], lora: LoRAWeights) -
     model = _new_frozen_model(base, PeftConfig.from_peft_type(**config))
     layers: list[Any] = [module for module in model.modules() if isinstance(module, LoraLayer)]
     for layer in layers:
-        lora_a, lora_b, _ = lora[layer.get_base_layer()]
+        lora_a, lora_b, _ = lora.layers[layer.get_base_layer()]
         layer.lora_A[model.active_adapter].weight.data = lora_a.T
         layer.lora_B[model.active_adapter].weight.data = lora_b.T
     return model

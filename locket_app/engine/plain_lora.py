@@ -45,7 +45,7 @@ def read_plain_lora(model: PackedModel, files: AdapterFiles) -> LoRAWeights | No
 
     rank = config["r"]
     scaling = config["lora_alpha"] / (math.sqrt(rank) if config.get("use_rslora") else rank)
-    lora: LoRAWeights = {}
+    layers = {}
     for path, linear in _find_targets(model, config).items():
         lora_a = weights.pop(f"base_model.model.{path}.lora_A.weight", None)
         lora_b = weights.pop(f"base_model.model.{path}.lora_B.weight", None)
@@ -53,8 +53,8 @@ def read_plain_lora(model: PackedModel, files: AdapterFiles) -> LoRAWeights | No
             return None
         if lora_b is None or lora_b.shape != (linear.out_features, rank):
             return None
-        lora[linear] = (lora_a.float().T, copy_for_kernel(lora_b.float()).T, scaling)
-    return lora if lora and not weights else None
+        layers[linear] = (lora_a.float().T, copy_for_kernel(lora_b.float()).T, scaling)
+    return LoRAWeights(layers) if layers and not weights else None
 
 
 def _has_plain_settings(config: dict[str, Any]) -> bool:

@@ -18,6 +18,7 @@ from locket_app.engine.cpu.packed_linear import PackedLinear, pack_int8, pack_nf
 from locket_app.engine.cpu_model_runner import CpuModelRunner
 from locket_app.engine.kv_cache import KVCache
 from locket_app.engine.model_runner import (
+    LoRAWeights,
     ScheduledSequence,
     TorchModelRunner,
     extract_lora_weights,
@@ -107,7 +108,7 @@ def make_models(model_type, **settings):
                 layer.weight = torch.nn.Parameter(round_to_nf4(weight), requires_grad=False)
                 if is_packed:
                     model.set_submodule(name, pack(weight, bias=layer.bias))
-        loras = [{}]
+        loras = [LoRAWeights()]
         for rank, targets in ((5, "all-linear"), (1, ["v_proj", "up_proj"])):
             lora_config = LoraConfig(r=rank, target_modules=targets, init_lora_weights=False)
             torch.manual_seed(rank)

@@ -9,7 +9,7 @@ from locket_app.core.hub import ModelRef
 from locket_app.engine import weight_cache
 from locket_app.engine.base_lm import load_base
 from locket_app.engine.kv_cache import KVCache
-from locket_app.engine.model_runner import ScheduledSequence
+from locket_app.engine.model_runner import LoRAWeights, ScheduledSequence
 from locket_app.engine.packed_model import PackedModel
 from locket_app.engine.scheduler import make_model_runner
 from locket_app.gate.features import FeatureExtractor
@@ -45,7 +45,9 @@ def compute_outputs(base):
     tokens = list(range(5, 45))
     runner = make_model_runner(base.serving_model)
     return {
-        "runner": runner.compute_logits([ScheduledSequence({}, KVCache(), tokens, len(tokens))]),
+        "runner": runner.compute_logits(
+            [ScheduledSequence(LoRAWeights(), KVCache(), tokens, len(tokens))]
+        ),
         "transformers": base.model(torch.tensor([tokens])).logits,
         "gate": FeatureExtractor(base).extract([b"digest", *tokens]),
         "stop_tokens": sorted(base.stop_tokens),

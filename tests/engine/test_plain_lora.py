@@ -36,8 +36,8 @@ def make_files(tiny_base, tmp_path):
 )
 def test_a_plain_adapter_has_the_matrices_that_peft_loads(tiny_base, make_files, settings):
     files = make_files(**settings)
-    expected = extract_lora_weights(load_peft_model(tiny_base, "adapter", files))
-    lora = read_plain_lora(tiny_base.serving_model, files)
+    expected = extract_lora_weights(load_peft_model(tiny_base, "adapter", files)).layers
+    lora = read_plain_lora(tiny_base.serving_model, files).layers
     assert lora.keys() == expected.keys()
     for layer, weights in expected.items():
         torch.testing.assert_close(lora[layer], weights, atol=0, rtol=0, check_stride=True)

@@ -11,7 +11,7 @@ from locket_app.engine.base_lm import load_base
 from locket_app.engine.decoding import generate_greedy
 from locket_app.engine.generation import GREEDY_WITH_PENALTY, GenerationRequest, OutputStream
 from locket_app.engine.lora_manager import LoRAManager
-from locket_app.engine.model_runner import extract_lora_weights
+from locket_app.engine.model_runner import LoRAWeights, extract_lora_weights
 from locket_app.engine.peft_models import new_peft_model
 from locket_app.engine.priority import ActiveRequests, Priority, TimeShare
 from locket_app.engine.repetition_penalty import make_logits_processor
@@ -171,9 +171,9 @@ def test_a_broken_adapter_fails_alone(base, lora_manager):
     good_request = GenerationRequest(lora_manager.get("clinic"), [5, 6, 7], max_tokens=6)
     misshapen_lora = {
         layer: (lora_a[:3], lora_b, scaling)
-        for layer, (lora_a, lora_b, scaling) in good_request.adapter.lora.items()
+        for layer, (lora_a, lora_b, scaling) in good_request.adapter.lora.layers.items()
     }
-    broken_adapter = replace(good_request.adapter, lora=misshapen_lora)
+    broken_adapter = replace(good_request.adapter, lora=LoRAWeights(misshapen_lora))
     broken_request = replace(good_request, adapter=broken_adapter)
 
     scheduler = Scheduler(base, prefix_cache_bytes=0)

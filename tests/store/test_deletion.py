@@ -360,7 +360,7 @@ def test_a_running_server_frees_it_without_a_request(store, service, key):
         final_reply(service.chat(offered, "Hi", 2))
     get = service.engine.lora_manager.get
     # The batched forward pass has references of its own to the matrices.
-    matrices = {name: weakref.ref(next(iter(get(name).lora.values()))[0]) for name in names}
+    matrices = {name: weakref.ref(next(iter(get(name).lora.layers.values()))[0]) for name in names}
     models = {name: weakref.ref(get(name).model) for name in names}
     prefix_cache = service.engine.scheduler._prefix_cache._entries
     assert len(prefix_cache) == 2
