@@ -45,8 +45,7 @@ class Scorer:
                 caching_model = self._caching_copy(model)
                 # [nodes, vocabulary]
                 logits = compute_logits(self._base, caching_model, batch, nodes)
-                target_logits = logits[target_rows, batch.labels]  # [targets]
-                losses = logits.logsumexp(dim=-1)[target_rows] - target_logits
+                losses = -logits.log_softmax(dim=-1)[target_rows, batch.labels]  # [targets]
                 if not losses.isfinite().all():
                     raise UnavailableError(
                         "An adapter gives losses that are NaN or infinite, so it cannot be "
