@@ -54,4 +54,5 @@ def test_a_later_start_answers_without_the_slow_imports(home, monkeypatch):
     assert not modules & {
         *("transformers.models", "transformers.modeling_utils", "peft", "accelerate"),
         *("bitsandbytes", "torch._dynamo", "sympy", "scipy", "sklearn", "numba"),
+        *("faker", "ftfy", "zxcvbn"),
     }

@@ -67,7 +67,7 @@ def serve(monkeypatch):
     create_app = App.create_app
 
     def create_only_the_served_app(blocks, **options):
-        """Gradio creates three more while the page is built, which take most of a start."""
+        """Gradio creates two more while the page is built, which take most of a start."""
         return create_app(blocks, **options) if "app_kwargs" in options else None
 
     monkeypatch.setattr(App, "create_app", create_only_the_served_app)

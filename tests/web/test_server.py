@@ -21,6 +21,7 @@ from locket_app.web.owner import OwnerAuth
 from locket_app.web.request_limits import RequestLimits
 from locket_app.web.server import launch
 from locket_app.web.startup import Startup
+from locket_app.web.ui.page import build_page
 from tests.tiny import CLINIC_KEY
 from tests.web.http_helpers import call_handler
 
@@ -122,6 +123,12 @@ def test_a_key_holder_passes_while_the_pages_queue_has_no_room_for_others(url, m
             with pytest.raises(httpx.ReadTimeout):
                 stranger.post("gradio_api/queue/join", json={})
             assert "Zebra" in call_handler(holder, "send", 0, "Zebra?", CLINIC_KEY, "")
+
+
+def test_gradios_queue_is_bounded_and_cannot_be_skipped(home):
+    page = build_page(Startup(lambda progress: None), OwnerAuth("127.0.0.1"), home)
+    assert page.api_open is False
+    assert (page._queue.max_size, page._queue.default_concurrency_limit) == (128, 8)
 
 
 def test_gradio_keeps_no_copy_of_a_sessions_fields(service):

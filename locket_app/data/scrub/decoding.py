@@ -7,7 +7,6 @@ import html
 from collections.abc import Callable
 from functools import cache
 
-import ftfy
 import regex
 
 from locket_app.data.scrub.edited_text import Edit, EditedText
@@ -81,8 +80,10 @@ class DecodedText:
             if len(self._steps) == num_steps:
                 break
         if not self.text.isascii():
+            from ftfy import fix_encoding  # here, because it is slow to import
+
             # Word by word, because ftfy does not say which characters it changed.
-            self._replace(_NON_ASCII_WORD, cache(ftfy.fix_encoding))
+            self._replace(_NON_ASCII_WORD, cache(fix_encoding))
         self._replace(_LOST_LETTER, lambda _: "e")
 
     @property

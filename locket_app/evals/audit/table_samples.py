@@ -9,7 +9,6 @@ from itertools import cycle, islice
 import regex
 
 from locket_app.data.dataset import Column, Dataset, Record
-from locket_app.data.scrub.patterns import find_patterns
 from locket_app.data.scrub.spans import EntityType, Span, merge_spans
 from locket_app.data.sft.annotated_dataset import collect_private_values, get_entity_type
 from locket_app.data.sft.paraphraser import fill_template
@@ -115,6 +114,8 @@ class TableSamples:
         )
 
     def find_apparent_values(self, text: str) -> list[str]:
+        from locket_app.data.scrub.patterns import find_patterns  # slow to import
+
         spans = list(find_patterns(text))
         for span_type, pattern in _APPARENT_VALUE_PATTERNS.items():
             spans += [

@@ -3,8 +3,6 @@
 import math
 import re
 
-from zxcvbn import zxcvbn
-
 from locket_app.core.key_format import (
     KEY_CHARACTERS,
     KEY_PREFIX,
@@ -58,6 +56,8 @@ def is_guessable(key: str) -> bool:
     """
     if has_valid_checksum(key):
         return False
+    from zxcvbn import zxcvbn  # here, because it is slow to import
+
     is_wordlike = not might_hold_key(key)
     required = _MIN_LOG10_GUESSES_IF_WORDLIKE if is_wordlike else _MIN_LOG10_GUESSES
     log10_guesses: float = zxcvbn(key[-_ZXCVBN_LENGTH:])["guesses_log10"]

@@ -53,6 +53,14 @@ class _Page(gr.Blocks):
         super().__init__(**options)
         self.default_config = _PageConfig(self)
 
+    def queue(self, *_: Any, **__: Any) -> Any:
+        # Gradio's constructor calls this. Every call builds a FastAPI app, so it is the only one.
+        return super().queue(
+            max_size=_MAX_QUEUED_EVENTS,
+            default_concurrency_limit=_MAX_CONCURRENT_EVENTS,
+            api_open=False,
+        )
+
     def validate_inputs(self, block_fn: Any, inputs: list[Any]) -> None:
         # Gradio's own check prints every value that it received, the key among them.
         if len(inputs) < len(block_fn.inputs):
@@ -130,11 +138,6 @@ def build_page(startup: Startup, owner: OwnerAuth, home: Home) -> gr.Blocks:
         page.unload(compare.close)
         page.unload(chat.close)
     history_watcher.start()
-    page.queue(
-        max_size=_MAX_QUEUED_EVENTS,
-        default_concurrency_limit=_MAX_CONCURRENT_EVENTS,
-        api_open=False,
-    )
     return page
 
 

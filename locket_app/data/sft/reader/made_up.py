@@ -9,8 +9,6 @@ from datetime import date, timedelta
 from functools import cache
 from typing import Any
 
-from faker import Faker
-
 from locket_app.core.shipped import READER_DATA_DIR
 
 _LOCALES = (
@@ -76,6 +74,8 @@ class MadeUpValues:
 
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
+        from faker import Faker  # slow to import
+
         fakers = {locale: Faker(locale, use_weighting=False) for locale in _LOCALES}
         for faker in fakers.values():
             faker.random = rng  # type: ignore[attr-defined]
