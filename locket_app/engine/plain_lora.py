@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 import safetensors.torch
-from torch import nn
+from torch import Tensor, nn
 
 from locket_app.engine.cpu.structs import PROJECTIONS
 from locket_app.engine.model_runner import LoRAWeights, copy_for_kernel
@@ -45,7 +45,7 @@ def read_plain_lora(model: PackedModel, files: AdapterFiles) -> LoRAWeights | No
 
     rank = config["r"]
     scaling = config["lora_alpha"] / (math.sqrt(rank) if config.get("use_rslora") else rank)
-    layers = {}
+    layers: dict[nn.Module, tuple[Tensor, Tensor, float]] = {}
     for path, linear in _find_targets(model, config).items():
         lora_a = weights.pop(f"base_model.model.{path}.lora_A.weight", None)
         lora_b = weights.pop(f"base_model.model.{path}.lora_B.weight", None)
