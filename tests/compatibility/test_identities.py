@@ -6,7 +6,6 @@ would. Otherwise make the code give the same text.
 """
 
 import json
-import secrets
 from pathlib import Path
 
 import pytest
@@ -65,7 +64,7 @@ def checkpoint_identities(monkeypatch):
         save(state, file)
 
     monkeypatch.setattr(torch, "save", record_and_save)
-    monkeypatch.setattr(secrets, "randbits", lambda bits: 7)
+    monkeypatch.setattr("locket_app.training.jobs.job.secrets.randbits", lambda bits: 7)
     # These only shorten the runs, and are in no identity.
     monkeypatch.setattr(sft_trainer, "_CALIBRATION_BATCHES", 1)
     monkeypatch.setattr(TrainingConfig, "decay_steps", lambda config, stable_steps: 1)
