@@ -28,7 +28,10 @@ from locket_app.engine.kv_cache import KVCache, KVCacheShape
 
 @dataclass(frozen=True, eq=False)
 class LoRAWeights:
-    """An adapter's (lora_A.T, lora_B.T, scaling), by the base model's layer that they adapt."""
+    """An adapter's (lora_A.T, lora_B.T, scaling) for each linear layer that it adapts.
+
+    It is hashed by identity, so that a model runner can cache what it derives from it.
+    """
 
     layers: Mapping[nn.Module, tuple[Tensor, Tensor, float]] = field(default_factory=dict)
 

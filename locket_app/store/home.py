@@ -183,9 +183,9 @@ class Home:
         return self.adapters / f".{adapter}{_STAGING_SUFFIX}"
 
     def read_live(self, read: Callable[[], T]) -> T:
-        """Return what `read` makes of the live adapters, even if their versions change meanwhile.
+        """Call `read`, which reads live adapters. If it fails, retry once under the versions' lock.
 
-        During a switch, an adapter looks missing or damaged. So a failed read is repeated once.
+        An adapter looks missing or damaged while a new version is being renamed into place.
         """
         with suppress(UnavailableError):
             return read()

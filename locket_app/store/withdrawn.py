@@ -27,7 +27,8 @@ def awaits_removal(home: Home, name: str, manifest: Manifest) -> bool:
 
 
 def _is_stored(home: Home, name: str, digest: str) -> bool:
-    # These are read in the order in which a version moves, so that a switch cannot hide it.
+    # A version moves from live to archived, and on a rollback to staged and live again.
+    # Looking in that order finds it even if it moves meanwhile.
     return (
         _has_digest(home.adapters / name, digest)
         or any(version.manifest.digest == digest for version in list_versions(home, name))

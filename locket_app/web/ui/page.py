@@ -54,7 +54,7 @@ class _Page(gr.Blocks):
         self.default_config = _PageConfig(self)
 
     def queue(self, *_: Any, **__: Any) -> Any:
-        # Gradio's constructor calls this. Every call builds a FastAPI app, so it is the only one.
+        # Gradio's constructor calls this. Calling it again would build another FastAPI app.
         return super().queue(
             max_size=_MAX_QUEUED_EVENTS,
             default_concurrency_limit=_MAX_CONCURRENT_EVENTS,
